@@ -1,0 +1,1 @@
+"""Regularised models: arrays in, arrays out."""
