@@ -1,6 +1,7 @@
 """A request's data as arrays, whichever way it arrived."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,3 +40,7 @@ class Observations:
     # Each row's number in the caller's table, where some were left out.
     source_rows: NDArray[np.int64] | None = None
     notices: list[Notice] = field(default_factory=list)
+
+    @cached_property
+    def positions_by_name(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.feature_names)}
