@@ -1,0 +1,1 @@
+"""Times regfit through HTTP beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,127 @@
+"""Times regfit through HTTP beside its peers, and prints Markdown tables.
+
+Exits with 1 if regfit's answer is worse than a peer's or a side fails. A missed target is only reported.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import platform
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.case import Case
+from benchmarks.cases import CASES
+from benchmarks.client import time_regfit
+from benchmarks.data import RealFile
+from benchmarks.peers.libraries import PEERS_FOLDER
+from benchmarks.peers.race import Race
+from benchmarks.problem import Problem
+from benchmarks.resources import CHECKS
+from benchmarks.server import BenchmarkError, regfit_server
+from benchmarks.timing import Outcome
+
+LEGEND = """
+Times are medians. Objective: regfit's largest excess over any peer's at any lambda, relative; at most 1e-6 passes.
+"over": stopped at that time. †: saved from an earlier run, not timed beside regfit."""
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("filters", nargs="*", metavar="NAME", help="run only what has one of these in its name")
+    parser.add_argument("--list", action="store_true", help="print the names and stop")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="holds the real data sets, else they are skipped")
+    parser.add_argument("--only", choices=["regfit", "peers"], help="time one side alone")
+    parser.add_argument("--saved-peers", action="store_true", help="reuse the peers' saved figures, and save new ones")
+    return parser.parse_args()
+
+
+def saved_figures(case: Case, problem: Problem) -> Path:
+    """The name changes with the problem, so that figures are never reused for another."""
+    digest = hashlib.sha256(repr((case.data, case.peers, case.folds, f"{problem.lambdas.sum():.8g}")).encode())
+    digest.update(f"{problem.y.sum():.8g}".encode())
+    return PEERS_FOLDER / "figures" / f"{case.name}-{digest.hexdigest()[:12]}.json"
+
+
+def time_peers(race: Race, case: Case, problem: Problem, arguments: argparse.Namespace) -> tuple[list[Outcome], bool]:
+    """The peers' outcomes, and whether they come from an earlier run."""
+    file = saved_figures(case, problem)
+    if arguments.saved_peers and file.exists():
+        return [Outcome(**fields) for fields in json.loads(file.read_text())], True
+    if arguments.only == "regfit":
+        return [], False
+    outcomes = race.run(case, problem)
+    if arguments.saved_peers:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps([asdict(outcome) for outcome in outcomes]))
+    return outcomes, False
+
+
+def speed_rows(cases: list[Case], arguments: argparse.Namespace) -> Iterator[report.Row]:
+    with closing(Race()) as race, nullcontext() if arguments.only == "peers" else regfit_server() as server:
+
+        def compare(case: Case, seed: int) -> report.Comparison:
+            sample = case.sample(arguments.data, seed)
+            problem = case.problem(sample)
+            ours = time_regfit(server, case, problem) if server else None
+            peers = time_peers(race, case, problem, arguments)
+            return report.Comparison(problem.x.shape, sample.true_features, ours, *peers)
+
+        for case in cases:
+            try:
+                yield report.speed_row(case, [compare(case, seed) for seed in range(case.draws)])
+            except (BenchmarkError, OSError) as error:
+                yield report.failure_row(case.name, error, report.SPEED_COLUMNS)
+
+
+def resource_rows(names: list[str]) -> Iterator[report.Row]:
+    for name in names:
+        try:
+            yield from CHECKS[name]()
+        except (BenchmarkError, OSError) as error:
+            yield report.failure_row(name, error, report.RESOURCE_COLUMNS)
+
+
+def print_table(columns: tuple[str, ...], rows: Iterator[report.Row]) -> int:
+    """Prints each row as it is measured, and counts the faults."""
+    print(report.heading(columns))
+    faults = 0
+    for row in rows:
+        print(row, flush=True)
+        faults += row.is_fault
+    return faults
+
+
+def main() -> int:
+    arguments = parse_arguments()
+
+    def is_wanted(name: str) -> bool:
+        return not arguments.filters or any(word in name for word in arguments.filters)
+
+    cases = [case for case in CASES if is_wanted(case.name) and (arguments.data or not isinstance(case.data, RealFile))]
+    checks = [name for name in CHECKS if is_wanted(name) and arguments.only != "peers"]
+    if not cases and not checks:
+        sys.exit("Nothing matches. See --list; the real data sets need --data.")
+    if arguments.list:
+        print(*(case.name for case in cases), *checks, sep="\n")
+        return 0
+    # Servers and peers are stopped on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    faults = 0
+    if cases:
+        faults += print_table(report.SPEED_COLUMNS, speed_rows(cases, arguments))
+        print(LEGEND)
+    if checks:
+        faults += print_table(report.RESOURCE_COLUMNS, resource_rows(checks))
+    return int(faults > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

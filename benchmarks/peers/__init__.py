@@ -1,0 +1,1 @@
+"""The libraries that regfit is timed against. Each runs in its own process, most in their own environment."""
