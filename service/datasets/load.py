@@ -6,6 +6,8 @@ from service.datasets.encoding import Encoding
 from service.datasets.observations import Observations
 from service.datasets.storage import open_dataset
 from service.datasets.table import Table
+from service.datasets.tables import match_table, train_on_table
+from service.datasets.tabulate import tabulate_records
 from service.schemas.data import Data
 from service.work.context import Context
 from solvers.errors import ProblemError
@@ -26,7 +28,7 @@ def load_training(
     source = _open(data, "data", context)
     if isinstance(source, Arrays):
         return train_on_arrays(source, context, allow_sparse=allow_sparse)
-    raise ProblemError("data", "Give arrays.")  # TRAIN
+    return train_on_table(source, data, context, drop_first_level=drop_first_level, allow_sparse=allow_sparse)
 
 
 def load_matching(data: Data, encoding: Encoding, context: Context, *, field: str, with_target: bool) -> Observations:
@@ -37,7 +39,7 @@ def load_matching(data: Data, encoding: Encoding, context: Context, *, field: st
     source = _open(data, field, context)
     if isinstance(source, Arrays):
         return match_arrays(source, encoding, context, field=field, with_target=with_target)
-    raise ProblemError("data", "Give arrays.")  # MATCH
+    return match_table(source, data, encoding, context, field=field, with_target=with_target)
 
 
 def feature_positions(name: str, observations: Observations, field: str) -> list[int]:
@@ -60,7 +62,7 @@ def _open(data: Data, field: str, context: Context) -> Arrays | Table:
         source = open_dataset(data.dataset_id, f"{field}.dataset_id", context)
     elif data.records is not None:
         refuse_options(data, _ARRAY_OPTIONS, field, "a table names its columns, as with `target`")
-        raise ProblemError("data", "Give arrays.")  # RECORDS
+        source = tabulate_records(data.records, f"{field}.records", context)
     else:
         source = inline_arrays(data, field)
     if isinstance(source, Arrays):

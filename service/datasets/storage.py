@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 _DATASET_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _VECTORS = ("y", "weights", "offset")
-_COLUMN_FACTS = ("name", "type", "missing", "levels", "fault", "day_first")
+_COLUMN_FACTS = ("name", "type", "missing", "levels", "fault", "note", "day_first")
 # Linux can enter every page at once, which is cheaper than a fault for each during the first pass.
 _MAP_FLAGS = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
 

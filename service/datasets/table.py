@@ -24,6 +24,8 @@ class Column:
     codes: NDArray[np.int32] | None = None
     # Why the column cannot serve as numbers. It is an error only for a request that needs them.
     fault: str | None = None
+    # What to tell a caller who uses the column as numbers.
+    note: str | None = None
     # Dates: the order that the upload named.
     day_first: bool | None = None
 

@@ -47,7 +47,6 @@ class DateOrder(StrEnum):
 
 MEDIA_TYPES = {
     "text/csv": DatasetFormat.CSV,
-    "text/plain": DatasetFormat.CSV,
     "text/tab-separated-values": DatasetFormat.CSV,
     "application/csv": DatasetFormat.CSV,
     "application/gzip": DatasetFormat.CSV,

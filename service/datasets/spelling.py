@@ -1,0 +1,62 @@
+"""How people write numbers and gaps in a cell."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from service.datasets.encoding import MISSING_LEVEL
+from service.schemas.datasets import DecimalMark
+
+GAPS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NULL", "null", "\\N", MISSING_LEVEL])
+# In a text column these are levels.
+GAPS_AMONG_NUMBERS = frozenset(["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n.a.", "N.A.", "NAN", "Null"])
+
+_CURRENCY = r"[$€£¥₹]|R\$|US\$|USD|EUR|GBP|CHF"
+_PLAIN_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+
+
+def _number_pattern(mark: str, separator: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{separator} '])(?:\d{{2,3}}(?P=gap))*\d{{3}}"
+    return re.compile(
+        rf"(?P<sign>[+-])?(?:(?P<before>{_CURRENCY}) ?(?P<inner_sign>-)?)?(?=[{mark}]?\d)"
+        rf"(?P<whole>{grouped}|\d*)(?:[{mark}](?P<fraction>\d*))?(?:[eE](?P<exponent>[+-]?\d{{1,4}}))?"
+        rf"(?: ?(?P<after>%|{_CURRENCY}))?",
+        re.ASCII,
+    )
+
+
+_NUMBERS = {DecimalMark.POINT: _number_pattern(".", ","), DecimalMark.COMMA: _number_pattern(",", ".")}
+
+
+class Quantity(NamedTuple):
+    value: float
+    # A currency, a per cent sign or nothing.
+    unit: str
+
+
+def clean(text: str) -> str:
+    """Without padding, and with one spelling for each accented letter."""
+    return unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
+
+
+def read_number(text: str, mark: DecimalMark) -> Quantity | None:
+    """Takes thousands separators, a currency, per cent, and an accountant's brackets for a loss."""
+    if not text.isascii():
+        text = " ".join(text.translate(_PLAIN_SIGNS).split())
+    is_loss = text.startswith("(") and text.endswith(")")
+    match = _NUMBERS[mark].fullmatch(text[1:-1] if is_loss else text)
+    if match is None:
+        return None
+    unit = (match["before"] or "") + (match["after"] or "")
+    sign = "-" if is_loss or "-" in (match["sign"], match["inner_sign"]) else ""
+    whole = match["whole"].replace(match["gap"], "") if match["gap"] else match["whole"]
+    exponent = int(match["exponent"] or 0) - 2 * (unit == "%")
+    return Quantity(float(f"{sign}{whole}.{match['fraction'] or 0}e{exponent}"), unit)
+
+
+def is_number(text: str) -> bool:
+    return any(read_number(text, mark) for mark in DecimalMark)
+
+
+def is_word(text: str) -> bool:
+    return text not in GAPS and text not in GAPS_AMONG_NUMBERS and not is_number(text)
