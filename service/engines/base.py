@@ -1,0 +1,20 @@
+"""What the API and the job runner ask of an engine."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from service.engines.tasks import Task
+
+OnProgress = Callable[[float], None]
+
+
+class Engine(Protocol):
+    @property
+    def ready(self) -> bool:
+        """Whether a task would run without waiting for kernels to compile."""
+
+    async def run(self, task: Task, tenant: str, on_progress: OnProgress | None = None) -> bytes:
+        """Waits for a worker, taking turns between tenants, and returns its answer or raises ServiceError.
+
+        Cancelling this stops the computation, and CancelledError is raised only once it has stopped.
+        """

@@ -1,0 +1,81 @@
+"""Who gets the next free worker."""
+
+import asyncio
+import itertools
+from collections import Counter, defaultdict, deque
+
+from service.engines.local.worker import Worker
+from service.errors import ServiceError
+
+
+class Turns:
+    """The tenant with the fewest workers goes first, then the one served longest ago."""
+
+    def __init__(self, workers_per_tenant: int, max_waiting: int, max_wait_seconds: float) -> None:
+        self._workers_per_tenant = workers_per_tenant
+        self._max_waiting = max_waiting
+        self._max_wait_seconds = max_wait_seconds
+        # A stack: the worker used last has the warmest caches.
+        self._idle: list[Worker] = []
+        self._lines: defaultdict[str, deque[asyncio.Future[Worker]]] = defaultdict(deque)
+        self._held: Counter[str] = Counter()
+        self._last_turn: Counter[str] = Counter()
+        self._clock = itertools.count(1)
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._lines.values()))
+
+    @property
+    def busy(self) -> int:
+        return self._held.total()
+
+    async def take(self, tenant: str) -> Worker:
+        if self._idle and self._held[tenant] < self._workers_per_tenant:
+            return self._lend(tenant)
+        line = self._lines[tenant]
+        if len(line) >= self._max_waiting:
+            raise ServiceError("busy", "Too many calls are waiting for a worker (REGFIT_MAX_WAITING_CALLS).")
+        turn: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
+        line.append(turn)
+        try:
+            await asyncio.wait([turn], timeout=self._max_wait_seconds)
+        except asyncio.CancelledError:
+            if turn.done():
+                self.give_back(tenant, turn.result())
+            else:
+                line.remove(turn)
+            raise
+        if not turn.done():
+            line.remove(turn)
+            raise ServiceError("busy", "No worker came free in time (REGFIT_MAX_WAIT_SECONDS).")
+        return turn.result()
+
+    def give_back(self, tenant: str, worker: Worker) -> None:
+        self._held[tenant] -= 1
+        if worker.alive:
+            self._idle.append(worker)
+        self._serve()
+
+    def add(self, worker: Worker) -> None:
+        self._idle.insert(0, worker)
+        self._serve()
+
+    def discard(self, worker: Worker) -> None:
+        if worker in self._idle:
+            self._idle.remove(worker)
+
+    def _serve(self) -> None:
+        while self._idle:
+            eligible = [
+                name for name, line in self._lines.items() if line and self._held[name] < self._workers_per_tenant
+            ]
+            if not eligible:
+                return
+            tenant = min(eligible, key=lambda name: (self._held[name], self._last_turn[name]))
+            self._lines[tenant].popleft().set_result(self._lend(tenant))
+
+    def _lend(self, tenant: str) -> Worker:
+        self._held[tenant] += 1
+        self._last_turn[tenant] = next(self._clock)
+        return self._idle.pop()

@@ -1,0 +1,1 @@
+"""Running stored jobs, and expiring them."""

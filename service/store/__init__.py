@@ -1,0 +1,1 @@
+"""What the service keeps: a database of datasets and jobs, and their files."""
