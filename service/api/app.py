@@ -25,6 +25,7 @@ def create_app(parts: Parts) -> FastAPI:
         # Swagger UI would otherwise send the document's address to a public validator.
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
     )
     for routes in (fits, datasets, jobs, monitoring):

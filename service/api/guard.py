@@ -1,5 +1,6 @@
 """Decides who is calling before any of the body is read."""
 
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -48,6 +49,7 @@ def _refuse_web_pages(headers: Headers) -> None:
         )
 
 
+@lru_cache(maxsize=16)
 def _is_local(url: str) -> bool:
     try:
         return is_loopback(urlsplit(url).hostname or "")

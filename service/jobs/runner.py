@@ -156,9 +156,7 @@ class JobRunner:
             await _persist(partial(self._store.finish, claim, status, progress, error))
             self._announce_end(claim.id)
         log("job attempt ended", job_id=claim.id, status=status, code=error and error.code, trace=error and error.trace)
-        # A job that was queued again may have been claimed already.
-        if self._attempts[claim.id] is attempt:
-            del self._attempts[claim.id], self._recorders[claim.id]
+        del self._attempts[claim.id], self._recorders[claim.id]
         self.wake()
 
     async def _outcome(self, attempt: _Attempt) -> tuple[JobStatus, ServiceError | None]:

@@ -11,6 +11,8 @@ _STATUS_OF_CODE = {
     "unauthorized": 401,
     "foreign_host": 403,
     "not_found": 404,
+    "dataset_not_found": 404,
+    "job_not_found": 404,
     "method_not_allowed": 405,
     "transfer_stalled": 408,
     "dataset_in_use": 409,

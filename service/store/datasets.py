@@ -101,5 +101,5 @@ def _renew(db: Connection, tenant: str, id: str) -> Dataset | None:
 def _read(db: Connection, tenant: str, id: str) -> Dataset:
     row = db.execute(select(datasets).where(_is(tenant, id))).mappings().first()
     if row is None:
-        raise ServiceError("not_found", "There is no such dataset.")
+        raise ServiceError("dataset_not_found", "There is no such dataset.")
     return Dataset.model_validate(orjson.loads(row["description"]) | dict(row))

@@ -66,7 +66,7 @@ class JobStore:
                 return earlier
             stored = select(datasets.c.id).where(datasets.c.tenant == tenant, datasets.c.id.in_(dataset_ids))
             if set(db.scalars(stored)) != dataset_ids:
-                raise refusal("not_found", "data.dataset_id", "There is no such dataset.")
+                raise refusal("dataset_not_found", "data.dataset_id", "There is no such dataset.")
             db.execute(
                 insert(jobs).values(
                     id=id,
@@ -184,7 +184,7 @@ class JobStore:
 
 
 def _not_found() -> ServiceError:
-    return ServiceError("not_found", "There is no such job.")
+    return ServiceError("job_not_found", "There is no such job.")
 
 
 def _read(db: Connection, tenant: str, id: str) -> JobSummary:

@@ -45,7 +45,7 @@ def _read(body: Body, context: Context) -> bytes:
 
 def _job_model(jobs: Path, context: Context, job_id: str) -> str:
     if not is_id(job_id) or not (jobs / job_id).is_dir():
-        raise ProblemError("job_id", "There is no such job.", "not_found")
+        raise ProblemError("job_id", "There is no such job.", "job_not_found")
     try:
         model: str = orjson.loads(_read(jobs / job_id / RESULT_FILE, context))["model"]
     except FileNotFoundError:

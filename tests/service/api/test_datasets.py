@@ -21,7 +21,7 @@ def test_a_dataset_is_described_used_and_deleted(server, client):
 
     assert client.delete(path).status_code == 204
     for reply in (client.get(path), client.post("/v1/fit", json=spec), client.post("/v1/jobs", json=spec)):
-        problem(reply, 404, "not_found")
+        problem(reply, 404, "dataset_not_found")
     assert server.files() == before
 
 

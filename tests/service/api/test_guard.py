@@ -49,9 +49,9 @@ def test_every_documented_operation_needs_a_key_except_monitoring(keyed):
 
 def test_a_tenant_sees_only_its_own_datasets(keyed):
     id = upload(keyed.ann, npz())
-    problem(keyed.bob.get(f"/v1/datasets/{id}"), 404, "not_found")
-    problem(keyed.bob.delete(f"/v1/datasets/{id}"), 404, "not_found")
-    problem(keyed.bob.post("/v1/jobs", json={"needs": [id]}), 404, "not_found")
+    problem(keyed.bob.get(f"/v1/datasets/{id}"), 404, "dataset_not_found")
+    problem(keyed.bob.delete(f"/v1/datasets/{id}"), 404, "dataset_not_found")
+    problem(keyed.bob.post("/v1/jobs", json={"needs": [id]}), 404, "dataset_not_found")
     assert keyed.bob.get("/v1/datasets").json() == {"items": []}
     assert upload(keyed.cat, npz()) != id
     assert keyed.client_with("second:secret-a").get(f"/v1/datasets/{id}").status_code == 200
@@ -60,7 +60,7 @@ def test_a_tenant_sees_only_its_own_datasets(keyed):
 def test_a_tenant_sees_only_its_own_jobs(keyed):
     job = submit(keyed.ann, {}, key="shared")
     for reply in (keyed.bob.get(job), keyed.bob.post(f"{job}/cancel"), keyed.bob.delete(job)):
-        problem(reply, 404, "not_found")
+        problem(reply, 404, "job_not_found")
     assert job.rpartition("/")[2] not in keyed.bob.get("/v1/jobs").text
     assert submit(keyed.bob, {"padding": 1}, key="shared") != job
     assert ended(keyed.ann, job)["status"] == "succeeded"

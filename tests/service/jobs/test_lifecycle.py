@@ -65,7 +65,7 @@ def test_deleting_a_running_job_stops_it_and_leaves_nothing(scripted, hold):
     job = submit(scripted.client, fit.spec)
     fit.begun()
     assert scripted.client.delete(job).status_code == 204
-    problem(scripted.client.get(job), 404, "not_found")
+    problem(scripted.client.get(job), 404, "job_not_found")
     assert scripted.metric("busy_workers") == 0
     assert scripted.files() == before
 

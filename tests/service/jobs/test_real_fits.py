@@ -31,7 +31,7 @@ def test_a_job_gives_the_result_of_a_call_and_predicts_like_it(client):
 
 @pytest.mark.parametrize("job_id", ["0" * 32, "..", "../datasets"])
 def test_predicting_from_an_unknown_job_is_a_404(client, job_id):
-    problem(client.post("/v1/predict", json={"job_id": job_id, "data": NEW_ROWS}), 404, "not_found")
+    problem(client.post("/v1/predict", json={"job_id": job_id, "data": NEW_ROWS}), 404, "job_not_found")
 
 
 def test_progress_moves_and_a_cancel_stops_the_solver(server, client, long_fit):
@@ -62,4 +62,4 @@ def test_a_key_cannot_fit_or_predict_with_what_another_stored(start_server):
     prediction = {"job_id": ended(ann, submit(ann, spec))["id"], "data": NEW_ROWS}
     for path, body in [("/v1/fit", spec), ("/v1/jobs", spec), ("/v1/predict", prediction)]:
         assert ann.post(path, json=body).is_success
-        problem(bob.post(path, json=body), 404, "not_found")
+        problem(bob.post(path, json=body), 404, "job_not_found" if body is prediction else "dataset_not_found")
