@@ -163,8 +163,9 @@ def _read_levels(
     best = [mark for mark in DecimalMark if unread[mark] == min(unread.values())]
     if len(best) == 1 or len(style.marks) == 1:
         return readings[best[0] if len(best) == 1 else style.marks[0]]
-    differs = np.abs(readings[DecimalMark.POINT][0] - readings[DecimalMark.COMMA][0]) > 0
-    if differs.any() and not unread[DecimalMark.POINT]:
+    by_point, by_comma = (readings[mark][0] for mark in DecimalMark)
+    differs = (by_point < by_comma) | (by_point > by_comma)
+    if differs.any() and unread[DecimalMark.POINT] == len(GAPS_AMONG_NUMBERS.intersection(levels)):
         message = (
             f"Row {np.argmax(np.append(differs, False)[codes])} of column {quoted(name)} is ambiguous: its mark may "
             "set off decimals or thousands. Upload with `decimal=point` or `decimal=comma`, or write plain numbers."

@@ -19,22 +19,23 @@ class ColumnEncoding(_Untrusted):
 
     name: str
     # What a missing number takes. Absent for columns that were arrays.
-    mean: float | None = Field(None, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)
+    mean: float | None = Field(None, ge=-2 * LARGEST_NUMBER, le=2 * LARGEST_NUMBER)
     is_date: bool = False
     # Settles dates such as 01/02/2024 as the training data did.
     day_first: bool | None = None
     levels: list[str] | None = None
     # The training rows at each level, which give an unseen level its average contribution.
-    counts: list[int] = []
+    counts: list[int] = Field(default_factory=list)
     drops_first: bool = False
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
-        levels = self.levels or []
-        if len(set(levels)) != len(levels) or len(self.counts) != len(levels) or self.levels == []:
+        if self.levels is None:
+            return self
+        if not 0 < len(set(self.levels)) == len(self.levels) == len(self.counts):
             raise ValueError("levels must be distinct, with one count each")
-        if not all(0 < count < 2**53 for count in self.counts) or (self.drops_first and not levels):
-            raise ValueError("counts must be positive, and only a level can be dropped")
+        if not all(0 < count < 2**53 for count in self.counts):
+            raise ValueError("counts must be positive")
         return self
 
     @property

@@ -1,6 +1,7 @@
 """A table's feature columns as a matrix: gaps filled, and one feature for each level."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ class Feature:
 
     encoding: ColumnEncoding
     # Numbers with their gaps filled, or positions in the encoding's levels.
-    values: NDArray[np.float64] | NDArray[np.int64]
+    values: NDArray[Any]
     gaps: int = 0
     unseen: int = 0
 
@@ -138,7 +139,7 @@ def build_matrix(
 
 
 def _level_shares(encoding: ColumnEncoding) -> NDArray[np.float64]:
-    return np.array(encoding.counts[encoding.drops_first :]) / float(sum(encoding.counts))
+    return np.array(encoding.counts[encoding.drops_first :], np.float64) / float(sum(encoding.counts))
 
 
 def _dense(placed: list[tuple[int, Feature]], rows: int, width: int) -> NDArray[np.float64]:

@@ -51,7 +51,7 @@ def _store(upload: Path, options: UploadOptions, folder: Path, context: Context)
         described = [_describe(column) for column in columns[:MAX_DESCRIBED_COLUMNS]]
         faults = (column.fault for column in columns if column.fault and column.type in ("mixed", "number"))
         notices += [Notice("bad_cell", fault) for fault in islice(faults, _MAX_FAULTS)]
-        notices += column_notes(columns) + left_out_notices(columns, rows)
+        notices += column_notes(columns, rows) + left_out_notices(columns, rows)
     return DatasetDescription(
         format=file_format,
         rows=rows,

@@ -14,6 +14,10 @@ def spell_number(value: float) -> str:
     return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
 
 
+def spell(value: object) -> str:
+    return spell_number(value) if isinstance(value, float) else str(value)
+
+
 def sort_levels(levels: Iterable[str]) -> list[str]:
     """By code point, or by value where all are numbers."""
     ordered = sorted(levels)

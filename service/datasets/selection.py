@@ -1,5 +1,6 @@
 """Which of a table's columns are features."""
 
+import unicodedata
 from collections import defaultdict
 
 from service.datasets.checks import listed, quoted, unknown_name
@@ -49,7 +50,7 @@ def choose_features(
     used = {column.name for column in features} | {roles[role].name for role in _ROLES_THAT_TAKE_TEXT if role in roles}
     if unused := sorted(categorical - used):
         raise ProblemError("data.categorical", f"This would be ignored: column {quoted(unused[0])} is not a feature.")
-    notices += column_notes([column for column in features if column.name not in categorical])
+    notices += column_notes([column for column in features if column.name not in categorical], table.rows)
     return features, categorical
 
 
@@ -89,5 +90,15 @@ def left_out_notices(columns: list[Column], rows: int) -> list[Notice]:
     return [Notice("columns_left_out", f"Not features: {listed(names[reason])}, as {reason}.") for reason in names]
 
 
-def column_notes(columns: list[Column]) -> list[Notice]:
-    return [Notice("read_as_numbers", column.note) for column in columns if column.note][:_MAX_NOTES]
+def column_notes(columns: list[Column], rows: int) -> list[Notice]:
+    notices = [Notice("read_as_numbers", column.note) for column in columns if column.note][:_MAX_NOTES]
+    texts = [column for column in columns if column.type == "text" and not _unfit(column, rows)]
+    if names := [column.name for column in texts if _has_similar_levels(column.levels or [])]:
+        message = f"Levels that differ only in case, spacing or a final full stop were kept apart in {listed(names)}."
+        notices.append(Notice("similar_levels", message))
+    return notices
+
+
+def _has_similar_levels(levels: list[str]) -> bool:
+    folded = {"".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".") for level in levels}
+    return len(folded) < len(levels)

@@ -12,7 +12,10 @@ GAPS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NU
 GAPS_AMONG_NUMBERS = frozenset(["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n.a.", "N.A.", "NAN", "Null"])
 
 _CURRENCY = r"[$€£¥₹]|R\$|US\$|USD|EUR|GBP|CHF"
-_PLAIN_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+_PLAIN_SIGNS = str.maketrans(
+    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", **_FULL_WIDTH}
+)
 
 
 def _number_pattern(mark: str, separator: str) -> re.Pattern[str]:
@@ -25,6 +28,7 @@ def _number_pattern(mark: str, separator: str) -> re.Pattern[str]:
     )
 
 
+_MARKS = {DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
 _NUMBERS = {DecimalMark.POINT: _number_pattern(".", ","), DecimalMark.COMMA: _number_pattern(",", ".")}
 
 
@@ -40,15 +44,18 @@ def clean(text: str) -> str:
 
 
 def read_number(text: str, mark: DecimalMark) -> Quantity | None:
-    """Takes thousands separators, a currency, per cent, and an accountant's brackets for a loss."""
+    """Takes thousands separators, a currency, per cent, and an accountant's (1.50) or 1.50- for a loss."""
     if not text.isascii():
         text = " ".join(text.translate(_PLAIN_SIGNS).split())
-    is_loss = text.startswith("(") and text.endswith(")")
-    match = _NUMBERS[mark].fullmatch(text[1:-1] if is_loss else text)
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    elif text.endswith("-") and _MARKS[mark] in text:
+        text = f"-{text[:-1]}"
+    match = _NUMBERS[mark].fullmatch(text)
     if match is None:
         return None
     unit = (match["before"] or "") + (match["after"] or "")
-    sign = "-" if is_loss or "-" in (match["sign"], match["inner_sign"]) else ""
+    sign = "-" if "-" in (match["sign"], match["inner_sign"]) else ""
     whole = match["whole"].replace(match["gap"], "") if match["gap"] else match["whole"]
     exponent = int(match["exponent"] or 0) - 2 * (unit == "%")
     return Quantity(float(f"{sign}{whole}.{match['fraction'] or 0}e{exponent}"), unit)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from service.datasets.budget import reserve_memory
 from service.datasets.checks import listed, quoted
 from service.datasets.columns import Style, type_columns
+from service.datasets.levels import spell
 from service.datasets.spelling import GAPS, clean
 from service.datasets.table import Column, Table
 from service.schemas.datasets import DateOrder, DecimalMark, UploadOptions
@@ -98,7 +99,7 @@ def column_of_values(values: Sequence[object]) -> pa.ChunkedArray:
             return pa.chunked_array([pa.array(values, pa.float64() if float in types else pa.int64())])
         except (OverflowError, pa.ArrowInvalid):
             pass  # Integers that neither type holds exactly keep their digits as text.
-    return pa.chunked_array([pa.array([None if value is None else str(value) for value in values], pa.string())])
+    return pa.chunked_array([pa.array([None if value is None else spell(value) for value in values], pa.string())])
 
 
 def _distinct_names(written: list[str], notices: list[Notice]) -> list[str]:

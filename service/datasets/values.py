@@ -22,6 +22,7 @@ def numbers_of(column: Column, rows: Rows, field: str) -> NDArray[np.float64]:
 
 def levels_of(column: Column, rows: Rows) -> Categories:
     """The levels that these rows have. A gap's code is -1."""
+    codes: NDArray[np.signedinteger]
     if column.levels is not None and column.codes is not None:
         names, codes = column.levels, column.codes
     else:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -12,6 +13,9 @@ from service.work.context import Context
 from solvers.errors import Notice
 
 ARROW_FILE_MAGIC = b"ARROW1"
+# How Zstandard and LZ4 frames start.
+_FRAME_MAGICS = (0xFD2FB528, 0x184D2204)
+_LARGEST_BUFFER = 2**40
 
 
 def read_parquet(upload: Path, context: Context, notices: list[Notice]) -> Cells:
@@ -29,10 +33,12 @@ def read_parquet(upload: Path, context: Context, notices: list[Notice]) -> Cells
 
 
 def read_arrow(upload: Path, context: Context, notices: list[Notice]) -> Cells:
+    declared = _declared_size(upload)
+    check_decompressed(declared, context)
     with pa.OSFile(str(upload)) as file:
         is_file = file.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
         file.seek(0)
-        reserve_memory(file.size(), "Reading the file", "body", context)
+        reserve_memory(file.size() + declared, "Reading the file", "body", context)
         reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
         batches, size = [], 0
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
@@ -42,6 +48,17 @@ def read_arrow(upload: Path, context: Context, notices: list[Notice]) -> Cells:
             context.monitor.checkpoint()
             batches.append(batch)
         return _cells(pa.Table.from_batches(batches, reader.schema), notices)
+
+
+def _declared_size(upload: Path) -> int:
+    """What the compressed buffers expand to, by the length before each frame. PyArrow would expand them to tell."""
+    count = upload.stat().st_size // 8
+    if count < 2:
+        return 0
+    words = np.memmap(upload, [("low", "<u4"), ("high", "<u4")], "r", shape=count)
+    frames = np.flatnonzero(np.logical_or(*(words["low"][1:] == magic for magic in _FRAME_MAGICS)))
+    lengths = words.view("<u8")[frames]
+    return int(lengths[lengths < _LARGEST_BUFFER].sum(dtype=np.float64))
 
 
 def _cells(table: pa.Table, notices: list[Notice]) -> Cells:

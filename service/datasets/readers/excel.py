@@ -8,7 +8,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from service.datasets.budget import check_decompressed, reserve_memory
 from service.datasets.checks import listed, quoted, unknown_name
-from service.datasets.levels import spell_number
+from service.datasets.levels import spell
 from service.datasets.readers.layout import SAMPLE_ROWS, find_layout, trim_rows
 from service.datasets.tabulate import Cells, column_of_values
 from service.schemas.datasets import UploadOptions
@@ -23,19 +23,15 @@ _BYTES_PER_CELL = 100
 def read_excel(upload: Path, options: UploadOptions, context: Context, notices: list[Notice]) -> Cells:
     _check_size(upload, context)
     with upload.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-        sheet = workbook.get_sheet_by_name(_choose_sheet(workbook, options.sheet, notices))
+        sheet = workbook.get_sheet_by_name(_choose_sheet(workbook, options.sheet, notices), load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False)
         margin = sheet.start[1] if sheet.start else 0
     context.monitor.checkpoint()
     used = [position for position, row in enumerate(rows) if row.count("") < len(row)]
     top = rows[: used[: SAMPLE_ROWS + (options.skip_rows or 0)][-1] + 1] if used else []
-    layout = find_layout([[_spell(value) for value in row[margin:]] for row in top], options, notices)
+    layout = find_layout([[spell(value).strip() for value in row[margin:]] for row in top], options, notices)
     columns = [column_of_values(values) for values in list(zip(*rows[layout.start :], strict=True))[margin:]]
     return Cells(layout.names, trim_rows(columns, notices))
-
-
-def _spell(value: object) -> str:
-    return spell_number(value) if isinstance(value, float) else str(value).strip()
 
 
 def _check_size(upload: Path, context: Context) -> None:
@@ -66,7 +62,8 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None, notices: list[
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(visible) == 1:
         return visible[0]
-    shapes = {sheet.name: (sheet.height, sheet.width) for sheet in map(workbook.get_sheet_by_name, visible)}
+    loaded = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
+    shapes = {sheet.name: (sheet.height, sheet.width) for sheet in loaded}
     filled = [name for name, shape in shapes.items() if min(shape) > 0]
     tables = [name for name in filled if min(shapes[name]) > 1] or filled
     if not tables:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.datasets.spelling import is_number, is_word
+from service.datasets.spelling import GAPS, is_number, is_word
 from service.schemas.datasets import UploadOptions
 from solvers.errors import Notice, ProblemError
 
@@ -38,6 +38,9 @@ def find_layout(rows: list[list[str]], options: UploadOptions, notices: list[Not
         message = f"The table was taken to start on line {top + 1}. If it does not, give `skip_rows`."
         notices.append(Notice("title_skipped", message))
     if options.header or (options.header is None and _is_header(rows[top], numeric)):
+        if top + 2 < len(rows) and _holds_units(rows[top + 1], numeric):
+            notices.append(Notice("units_skipped", f"Line {top + 2} was taken to hold units, and was left out."))
+            return Layout(rows[top], top + 2)
         return Layout(rows[top], top + 1)
     if options.header is None:
         message = "The first row looks like data, so the columns are column_0 and so on. If not, give `header=true`."
@@ -85,14 +88,21 @@ def _is_header(row: list[str], numeric: list[int]) -> bool:
     if not numbers or words >= len(numbers):
         return True
     # Years and wavelengths as names rise in even steps.
-    steps = np.diff([int(cell) for cell in numbers]) if all(re.fullmatch(r"[0-9]{1,9}", c) for c in numbers) else []
-    is_series = len(steps) > 0 and steps[0] > 0 and len(set(steps)) == 1
+    steps = np.diff([int(cell) for cell in numbers if re.fullmatch(r"[0-9]{1,9}", cell)])
+    is_series = 0 < len(steps) == len(numbers) - 1 and steps[0] > 0 and len(set(steps)) == 1
     if words and is_series:
         return True
     if words or (is_series and (len(steps) > 1 or 1900 < int(numbers[0]) < int(numbers[1]) < 2100)):
         message = "The first row could be names or data. Give `header=true` or `header=false`."
         raise ProblemError("header", message, "ambiguous_input")
     return False
+
+
+def _holds_units(row: list[str], numeric: list[int]) -> bool:
+    """No number anywhere, and a mark above most number columns. One word alone may be a stray value."""
+    marked = [row[column] for column in numeric if column < len(row) and row[column] not in GAPS]
+    is_plain = len(marked) == 1 and not marked[0].startswith(("(", "["))
+    return 2 * len(marked) > len(numeric) and not is_plain and not any(map(is_number, row))
 
 
 def trim_rows(columns: list[pa.ChunkedArray], notices: list[Notice]) -> list[pa.ChunkedArray]:

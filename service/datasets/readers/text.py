@@ -10,7 +10,7 @@ from service.datasets.budget import check_decompressed, reserve_memory
 from service.work.context import Context
 from solvers.errors import Notice, ProblemError
 
-GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = 2**24
 # Left to choose among all code pages, a detector takes a table with a few accents for Polish or Chinese.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -44,15 +44,16 @@ def read_text(upload: Path, encoding: str | None, context: Context, notices: lis
 
 def _read_bytes(upload: Path, context: Context) -> bytes:
     with upload.open("rb") as file:
-        if not file.peek().startswith(GZIP_MAGIC):
-            reserve_memory(_COPIES * upload.stat().st_size, "Reading the file", "body", context)
-            return file.read()
-        blocks, size = [], 0
-        with gzip.open(file) as unzipped:
-            while block := unzipped.read(_BLOCK):
-                size += len(block)
-                check_decompressed(size, context)
-                reserve_memory(_COPIES * size, "Reading the file", "body", context)
-                context.monitor.checkpoint()
-                blocks.append(block)
-        return b"".join(blocks)
+        is_zipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    if not is_zipped:
+        reserve_memory(_COPIES * upload.stat().st_size, "Reading the file", "body", context)
+        return upload.read_bytes()
+    blocks, size = [], 0
+    with gzip.open(upload) as unzipped:
+        while block := unzipped.read(_BLOCK):
+            size += len(block)
+            check_decompressed(size, context)
+            reserve_memory(_COPIES * size, "Reading the file", "body", context)
+            context.monitor.checkpoint()
+            blocks.append(block)
+    return b"".join(blocks)
