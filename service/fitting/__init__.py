@@ -1,0 +1,1 @@
+"""From a fit request to the solvers' terms, and from their answer back."""

@@ -1,0 +1,19 @@
+"""Getting a worker ready, so that no request waits for a compiler or an import."""
+
+from importlib import import_module
+from pkgutil import walk_packages
+
+import orjson
+
+import solvers
+from service.schemas.examples import FIT_EXAMPLES
+from service.work import fit
+from service.work.context import Context
+
+
+def warm_up() -> None:
+    # A kernel is compiled, or read from the cache, when its module is imported.
+    for module in walk_packages(solvers.__path__, "solvers."):
+        import_module(module.name)
+    for example in FIT_EXAMPLES.values():
+        fit.run(orjson.dumps(example["value"]), Context())

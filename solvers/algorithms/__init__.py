@@ -1,0 +1,1 @@
+"""Ways to fit a path of models to a sample of rows."""

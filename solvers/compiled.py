@@ -1,0 +1,32 @@
+"""The one way that functions are compiled."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any, TypeVar, cast, get_type_hints
+
+from numba import njit, types
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordered sums vectorise. The other fast-math flags would hide NaN and break infinite bounds.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+def kernel(function: Function) -> Function:
+    """Compiles on import for the annotated types alone, so that no call can ever wait for the compiler."""
+    hints = get_type_hints(function, include_extras=True)
+    choices = [_numba_types(hint) for name, hint in hints.items() if name != "return"]
+    return cast(Function, njit(list(product(*choices)), cache=True, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """For functions that only kernels call. The cache notices an edit only in the calling kernel's own file."""
+    return cast(Function, njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def _numba_types(hint: Any) -> list[Any]:
+    if hint in _SCALARS:
+        return [_SCALARS[hint]]
+    layout = hint.__metadata__[0]
+    return [types.Array(getattr(types, name), layout.dimensions, "C", layout.readonly) for name in layout.dtypes]

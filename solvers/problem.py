@@ -1,0 +1,48 @@
+"""What is to be minimised."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.arrays import Floats, Indices, Matrix, Vector
+from solvers.design.base import Design
+from solvers.losses.base import Loss
+from solvers.penalties.base import Penalty
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Observations. `y` is outputs × rows, in the loss's own coding."""
+
+    design: Design
+    y: Matrix
+    weights: Vector
+    offset: Vector | None = None
+
+    def outcomes(self, rows: Indices) -> tuple[Matrix, Vector, Vector | None]:
+        """The target, the weights scaled to sum to 1, and the offset."""
+        weights = self.weights[rows]
+        return self.y.take(rows, axis=1), weights / weights.sum(), None if self.offset is None else self.offset[rows]
+
+
+@dataclass(frozen=True)
+class Problem:
+    data: Rows
+    loss: Loss
+    penalty: Penalty
+    standardize: bool = True
+    fit_intercept: bool = True
+    # Features that stand for the levels of a text column. Standardising gives them a fixed scale.
+    level_features: Indices | None = None
+
+    def near_origin(self) -> tuple["Problem", Vector, float]:
+        """The same problem with large levels taken out of the features and the target, and those levels."""
+        data = self.data
+        if not self.fit_intercept:
+            return self, np.zeros(data.design.feature_count), 0.0
+        design, origin = data.design.near_origin()
+        level = 0.0
+        if self.loss.shifts_with_target:
+            probe: Floats = np.sort((data.y[0] if data.offset is None else data.y[0] - data.offset)[:101])
+            level = float(probe[len(probe) // 2])
+        return replace(self, data=Rows(design, data.y - level, data.weights, data.offset)), origin, level

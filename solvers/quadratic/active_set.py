@@ -1,0 +1,287 @@
+"""A primal active-set method for the elastic net: solve on the free coefficients, don't sweep over them.
+
+A coefficient is either fixed (at zero or a bound) or a member of the free set, whose Hessian is held as a Cholesky
+factor RᵀR that is updated as members come and go. Correlation, which stalls coordinate descent, costs it nothing.
+
+The factor may be of the Hessian plus a small diagonal: some jitter that gives dependent members a direction in which
+one of them soon reaches zero, and the ridge term of an earlier lambda. Further rounds take that bias out again.
+"""
+
+import numpy as np
+
+from solvers import blas
+from solvers.arrays import Indices, Matrix, Vector
+from solvers.compiled import kernel, subroutine
+from solvers.quadratic.hessian import Hessian
+from solvers.quadratic.minimiser import Effort, Minimiser
+from solvers.runtime import checkpoint
+
+# Rows of `terms`, as `ElasticNet.minimiser` stacks them.
+L1, L2, LOWER, UPPER = range(4)
+# Entries of the state that lasts from call to call.
+_SIZE, _RIDGE, _JITTER = range(3)
+# A factor serves on while its ridge term is within this ratio of the true one, unless it is cheap to make anew.
+_STALE_RATIO, _CHEAP_SIZE = 1.35, 150
+
+
+class ActiveSet(Minimiser):
+    def __init__(self, hessian: Hessian, terms: Matrix, effort: Effort) -> None:
+        self._matrix, self._factored = matrix, factored = hessian.dense()
+        self._diagonal = np.einsum("jn,jn->j", matrix, matrix) if factored else matrix.diagonal().copy()
+        self._terms, self._effort = terms, effort
+        self._members = np.empty(len(matrix), np.int64)
+        self._state = np.array([0, 0, 1e-13])
+        self._factor = self._roots = np.empty((0, 0))
+
+    def minimise(self, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, share: float) -> Matrix:
+        points = np.empty((len(lambdas), len(self._matrix)))
+        anchors, gradients = anchors.copy(), gradients.copy()
+        done = 0
+        while done < len(lambdas):
+            checkpoint()
+            done, steps, self._factor, self._roots = _minimise(
+                self._matrix, self._factored, self._diagonal, self._terms, self._factor, self._roots, self._members,
+                self._state, anchors, gradients, lambdas, slacks, self._effort.limit, done, points,
+            )  # fmt: skip
+            self._effort.steps += steps
+        return points
+
+
+@subroutine
+def _remove(factor: Matrix, roots: Matrix, members: Indices, size: int, position: int, pull: Vector) -> None:
+    """Takes a member out. Rotations restore the triangle, and keep Rᵀ · pull what it was."""
+    for row in range(size):
+        entries = factor[row, max(row - 1, position) : size]
+        for column in range(len(entries) - 1):
+            entries[column] = entries[column + 1]
+    for row in range(position, size - 1):
+        members[row] = members[row + 1]
+        for column in range(roots.shape[1]):
+            roots[row, column] = roots[row + 1, column]
+        upper, lower = factor[row, row : size - 1], factor[row + 1, row : size - 1]
+        length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cosine, sine = upper[0] / length, lower[0] / length
+        for column in range(len(upper)):
+            above, below = upper[column], lower[column]
+            upper[column], lower[column] = cosine * above + sine * below, cosine * below - sine * above
+        pull[row], pull[row + 1] = cosine * pull[row] + sine * pull[row + 1], cosine * pull[row + 1] - sine * pull[row]
+
+
+@subroutine
+def _extend(
+    matrix: Matrix, factored: bool, extra: Vector, factor: Matrix, roots: Matrix, members: Indices, old: int, size: int
+) -> bool:
+    """Brings members[old:size] into the factor, as one block. `roots` holds the members' rows of a factored matrix."""
+    if size == old:
+        return True
+    if factored:
+        for position in range(old, size):
+            source, target = matrix[members[position]], roots[position]
+            for column in range(len(source)):
+                target[column] = source[column]
+        blas.row_products(roots, old, size, factor)
+    else:
+        for column in range(old, size):
+            source = matrix[members[column]]
+            for row in range(column + 1):
+                factor[row, column] = source[members[row]]
+    for position in range(old, size):
+        factor[position, position] += extra[members[position]]
+    if old:
+        blas.solve_columns(factor, old, size - old)
+        blas.add_gram(factor, old, old, size - old, -1.0, factor)
+    return blas.factorise(factor, old, size - old)
+
+
+@subroutine
+def _edge(terms: Matrix, feature: int, side: float, rising: bool) -> float:
+    """Where a member stops being one: its bound, or the kink at zero."""
+    if rising:
+        return min(terms[UPPER, feature], 0.0) if side < 0 and terms[L1, feature] > 0 else terms[UPPER, feature]
+    return max(terms[LOWER, feature], 0.0) if side > 0 and terms[L1, feature] > 0 else terms[LOWER, feature]
+
+
+@subroutine
+def _descend(
+    terms: Matrix, factor: Matrix, roots: Matrix, members: Indices, size: int, pull: Vector, sides: Vector, u: Vector
+) -> int:
+    """Moves to the minimum on the members, fixing those that reach an edge. Returns how many are left."""
+    step = np.empty(size)
+    while size:
+        for position in range(size):
+            step[position] = pull[position]
+        blas.solve_triangle(factor, 0, size, step, False)
+        length, blocker = 1.0, -1
+        for position in range(size):
+            feature = members[position]
+            if step[position] != 0:
+                room = (_edge(terms, feature, sides[feature], step[position] > 0) - u[feature]) / step[position]
+                if room < length:
+                    length, blocker = max(room, 0.0), position
+        for position in range(size):
+            pull[position] *= 1 - length
+        for position in range(size - 1, -1, -1):
+            feature = members[position]
+            edge = _edge(terms, feature, sides[feature], step[position] > 0)
+            u[feature] += length * step[position]
+            if position == blocker or (step[position] != 0 and (edge - u[feature]) * step[position] <= 0):
+                u[feature], sides[feature] = edge, 0.0
+                _remove(factor, roots, members, size, position, pull)
+                size -= 1
+        if blocker < 0:
+            break
+    return size
+
+
+@subroutine
+def _follow(matrix: Matrix, factored: bool, moved: Vector, sides: Vector, size: int, gradient: Vector) -> None:
+    """Adds H · moved to the gradient of the fixed coefficients at least."""
+    if not factored and 2 * size > len(moved):
+        for feature in range(len(moved)):
+            if sides[feature] == 0:
+                row, total = matrix[feature], 0.0
+                for column in range(len(row)):
+                    total += row[column] * moved[column]
+                gradient[feature] += total
+        return
+    combined = np.zeros(matrix.shape[1]) if factored else gradient
+    for feature in range(len(moved)):
+        if moved[feature] != 0:
+            row, multiple = matrix[feature], moved[feature]
+            for column in range(len(row)):
+                combined[column] += multiple * row[column]
+    if factored:
+        blas.add_product(matrix, combined, gradient)
+
+
+@subroutine
+def _enlist(
+    terms: Matrix, diagonal: Vector, strength: float, noise: float, u: Vector, gradient: Vector, sides: Vector,
+    members: Indices, size: int,
+) -> int:  # fmt: skip
+    """Lists the fixed coefficients that would gain most from moving after the members. Returns the new count."""
+    gains, end, kinked = np.empty(len(u)), size, 0
+    for feature in range(len(u)):
+        if sides[feature] != 0 or diagonal[feature] <= 0:
+            continue
+        value, l1 = u[feature], strength * terms[L1, feature]
+        slope = gradient[feature] + 2 * strength * terms[L2, feature] * value
+        if slope < 0:
+            side, movable = (1.0 if value >= 0 else -1.0), value < terms[UPPER, feature]
+            excess = -slope - side * l1
+        else:
+            side, movable = (1.0 if value > 0 else -1.0), value > terms[LOWER, feature]
+            excess = slope + side * l1
+        if movable and excess > 1e-13 * l1 and excess * excess > noise * diagonal[feature]:
+            members[end], sides[feature], gains[end] = feature, side, excess * excess / diagonal[feature]
+            end += 1
+            kinked += 1
+    # Most of a large intake would only be thrown out again, one solve at a time.
+    intake = 16 + size // 4
+    if kinked <= intake:
+        return end
+    for position in range(size, size + intake):
+        best = position
+        for other in range(position + 1, end):
+            if gains[other] > gains[best]:
+                best = other
+        members[position], members[best], gains[best] = members[best], members[position], gains[position]
+    for position in range(size + intake, end):
+        sides[members[position]] = 0.0
+    return size + intake
+
+
+@subroutine
+def _resume(
+    terms: Matrix, extra: Vector, strength: float, factor: Matrix, roots: Matrix, members: Indices, size: int,
+    u: Vector, sides: Vector,
+) -> tuple[int, int]:  # fmt: skip
+    """Makes the members those that are free at `u`. Returns how many are in the factor, and how many there are."""
+    missing = np.zeros(len(u))
+    for feature in range(len(u)):
+        inside = terms[LOWER, feature] < u[feature] < terms[UPPER, feature] and extra[feature] > 0
+        free = inside and (u[feature] != 0 or strength * terms[L1, feature] == 0)
+        missing[feature] = sides[feature] = (1.0 if u[feature] >= 0 else -1.0) if free else 0.0
+    unused = np.zeros(size)
+    for position in range(size - 1, -1, -1):
+        missing[members[position]] = 0.0
+        if sides[members[position]] == 0:
+            _remove(factor, roots, members, size, position, unused)
+            size -= 1
+    end = size
+    for feature in range(len(u)):
+        if missing[feature] != 0:
+            members[end] = feature
+            end += 1
+    return size, end
+
+
+@kernel
+def _minimise(
+    matrix: Matrix, factored: bool, diagonal: Vector, terms: Matrix, factor: Matrix, roots: Matrix, members: Indices,
+    state: Vector, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, limit: int, done: int,
+    points: Matrix,
+) -> tuple[int, int, Matrix, Matrix]:  # fmt: skip
+    """Solves lambdas from `done` on, until it is time for a checkpoint. Anchors and gradients move with the work."""
+    count, size, steps, work = len(diagonal), int(state[_SIZE]), 0, 0
+    sides, extra, moved, pull = np.zeros(count), np.empty(count), np.empty(count), np.empty(count)
+    while done < len(lambdas) and work < 2**28:
+        own = done if len(anchors) > 1 else 0
+        u, gradient, strength, slack = anchors[own], gradients[own], lambdas[done], slacks[done]
+        ratio = _STALE_RATIO if size > _CHEAP_SIZE else 1.0
+        stale = not state[_RIDGE] / ratio <= strength <= state[_RIDGE] * ratio
+        biased = False
+        if stale:
+            state[_RIDGE] = strength
+        for feature in range(count):
+            extra[feature] = 2 * state[_RIDGE] * terms[L2, feature] + state[_JITTER] * diagonal[feature]
+            if terms[L2, feature] > 0:
+                size, biased = (0 if stale else size), state[_RIDGE] != strength
+        size, end = _resume(terms, extra, strength, factor, roots, members, size, u, sides)
+        for turn in range(limit):
+            # After a full step the old members pull no more, bar the bias.
+            settled = size if turn and not biased else 0
+            if end > len(factor):
+                capacity = min(count, 2 * end + 256) | 8
+                factor, roots = np.empty((capacity, capacity)), np.empty((capacity, matrix.shape[1] if factored else 0))
+                size = settled = 0
+            while not _extend(matrix, factored, extra, factor, roots, members, size, end):
+                if state[_JITTER] > 1:
+                    raise FloatingPointError("The Hessian is not positive definite.")
+                for feature in range(count):
+                    extra[feature] += 99 * state[_JITTER] * diagonal[feature]
+                state[_JITTER] *= 100
+                size = settled = 0
+                biased = True
+            for position in range(end):
+                feature = members[position]
+                slope = strength * (terms[L1, feature] * sides[feature] + 2 * terms[L2, feature] * u[feature])
+                pull[position] = -gradient[feature] - slope if position >= settled else 0.0
+            if end > settled:
+                blas.solve_triangle(factor, settled, end, pull, True)
+            for feature in range(count):
+                moved[feature] = u[feature]
+            size = _descend(terms, factor, roots, members, end, pull, sides, u)
+            still, bias = True, 0.0
+            for feature in range(count):
+                moved[feature] = u[feature] - moved[feature]
+                still = still and moved[feature] == 0
+            _follow(matrix, factored, moved, sides, size, gradient)
+            for position in range(size):
+                feature = members[position]
+                ridge = 2 * strength * terms[L2, feature]
+                left = (extra[feature] - ridge) * moved[feature]
+                bias += left * left / extra[feature]
+                if not factored and 2 * size > count:
+                    gradient[feature] = -strength * terms[L1, feature] * sides[feature] - ridge * u[feature] - left
+            steps += 1
+            work += (end + matrix.shape[1]) * count
+            biased = bias > slack
+            end = _enlist(terms, diagonal, strength, 1e-6 * slack, u, gradient, sides, members, size)
+            if (end == size and not biased) or (turn and still):
+                break
+        for feature in range(count):
+            points[done, feature] = u[feature]
+        done += 1
+    state[_SIZE] = size
+    return done, steps, factor, roots

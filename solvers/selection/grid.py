@@ -1,0 +1,48 @@
+"""The lambdas to try."""
+
+from typing import cast
+
+import numpy as np
+
+from solvers.arrays import Mask, Vector
+from solvers.penalties.base import ConvexPenalty
+from solvers.sample import Sample
+
+
+def geometric_grid(sample: Sample, null_lambda: float, curvature: float, length: int) -> Vector:
+    """Runs down from `null_lambda`, the smallest that gives the null model (0 if there is none).
+
+    A ridge term has other units than a kink, so it sets its own range: from where it swamps the loss's `curvature`
+    to where it is lost beside it.
+    """
+    count = sample.design.feature_count
+    tall = len(sample.rows) > count
+    ridge = cast(ConvexPenalty, sample.penalty).ridge_weights(count)
+    shrunk = (ridge > 0) & ~sample.constant
+    balances = curvature / 2 * sample.mean_squares[shrunk] / ridge[shrunk]
+    top, bottom = null_lambda, null_lambda * (1e-4 if tall else 1e-2)
+    if len(balances) and null_lambda:
+        bottom = min(bottom, balances.min() * (1e-3 if tall else 1e-1))
+    elif len(balances):
+        top, bottom = 100 * balances.sum(), balances.min() * (1e-6 if tall else 1e-4)
+    elif not null_lambda:
+        top, bottom = 1.0, 1e-2
+    return np.asarray(top * (bottom / top) ** (np.arange(length) / max(length - 1, 1)))
+
+
+def with_stepping_stones(lambdas: Vector, start: float) -> tuple[Vector, Mask]:
+    """Fills in any long jump down from `start`, since a working set is only a good guess nearby.
+
+    Returns all the lambdas, and which of them were asked for.
+    """
+    filled, wanted = [], []
+    for strength in lambdas.tolist():
+        stones = 0
+        while strength and 0.55 * start > strength and stones < 25:
+            start, stones = 0.7 * start, stones + 1
+            filled.append(start)
+            wanted.append(False)
+        start = min(start, strength)
+        filled.append(strength)
+        wanted.append(True)
+    return np.array(filled), np.array(wanted)
