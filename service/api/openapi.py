@@ -1,6 +1,5 @@
 """The OpenAPI document, in the form that client generators accept."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI
@@ -49,9 +48,9 @@ def problems(*statuses: int) -> dict[int | str, Json]:
 WORK_PROBLEMS = problems(408, 413, 422, 429, 500, 503, 507)
 
 
-def json_body(model: type[BaseModel], examples: Mapping[str, Any] | None = None) -> Json:
+def json_body(model: type[BaseModel], examples: Json) -> Json:
     """For the `openapi_extra` of a route that leaves its body unparsed."""
-    media = {"schema": _reference(model)} | ({"examples": examples} if examples else {})
+    media = {"schema": _reference(model), "examples": examples}
     return {"requestBody": {"required": True, "content": {"application/json": media}}}
 
 

@@ -7,7 +7,7 @@ from service.api.hang_ups import unless_hung_up
 from service.api.openapi import WORK_PROBLEMS, json_body, problems
 from service.api.parts import Parts
 from service.engines.tasks import Fit, Predict, Task
-from service.schemas.examples import FIT_EXAMPLES
+from service.schemas.examples import FIT_EXAMPLES, PREDICT_EXAMPLES
 from service.schemas.fit import FitSpec
 from service.schemas.methods import MethodList, list_methods
 from service.schemas.predict import Prediction, PredictRequest
@@ -36,7 +36,7 @@ def add_to(app: FastAPI, parts: Parts) -> None:
         tags=["fits"],
         response_model=Prediction,
         responses=WORK_PROBLEMS | problems(404, 409),
-        openapi_extra=json_body(PredictRequest),
+        openapi_extra=json_body(PredictRequest, PREDICT_EXAMPLES),
     )
     async def predict(request: Request) -> Response:
         """Predicts from a result's `model`, or from a job that has succeeded."""
