@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from solvers.algorithms.base import Algorithm
-from solvers.algorithms.relaxed import Relaxed
 from solvers.arrays import Vector
 from solvers.errors import ProblemError
-from solvers.losses.base import Loss
-from solvers.methods.routes import Route
+from solvers.methods.base import Route
 from solvers.moments import MomentSource
 from solvers.path import Solution, Stretch, model_at
 from solvers.problem import Problem, Rows
@@ -34,15 +32,16 @@ class Plan:
     route: Route
     folds: Folds
     metric: str
+    tolerance: float
+    max_iterations: int
+    # The target is classes.
+    classifies: bool = False
     # Largest first. Without them, a grid of `path_length`.
     lambdas: Vector | None = None
     path_length: int = 100
     select: str = "min"
-    relax: bool = False
     # The penalty sets coefficients to zero, so it is worth counting which.
     sparse: bool = False
-    tolerance: float = 1e-8
-    max_iterations: int = 10_000
     test: Rows | None = None
 
 
@@ -53,14 +52,14 @@ class Fit:
     chosen: int
     model: Stretch
     solution: Solution
-    # The loss with what it learnt from the data.
-    loss: Loss
+    # All the rows, and what fitted them. `solution` is in the sample's shifted coordinates; `model` and `path` are not.
+    sample: Sample
+    algorithm: Algorithm
     iterations: int
     train_error: float
     degrees_of_freedom: float | None
     aic: float | None
     bic: float | None
-    constant_features: list[int]
     criteria: Vector | None
     curve: Curve | None
     held_out: HeldOut | None
@@ -72,12 +71,10 @@ def fit(problem: Problem, plan: Plan) -> Fit:
     problem, origin, level = problem.near_origin()
     partition = plan.folds.partition
     rows = partition.rows_without(())
-    algorithm: Algorithm = resolve_name(plan.route.algorithm)()
-    if plan.relax:
-        algorithm = Relaxed(algorithm)
+    algorithm = build_algorithm(plan.route)
     moments = MomentSource(problem, partition, plan.route.uses_covariance)
     sample = Sample(problem, rows, moments.without((), rows))
-    effort, metric = Effort(plan.max_iterations), Metric(plan.metric, sample.loss)
+    effort, metric = Effort(plan.max_iterations), Metric(plan.metric, sample.loss, plan.classifies)
     lambdas = algorithm.grid(sample, plan.path_length, effort) if plan.lambdas is None else plan.lambdas
     path_count = 1 + plan.folds.count + plan.folds.inner_count()
     runner = Runner(
@@ -103,7 +100,7 @@ def fit(problem: Problem, plan: Plan) -> Fit:
     mean_loss = sample.mean_loss(solution.eta)
     aic, bic = (None if size is None else criterion(name, sample, mean_loss, size, 0) for name in ("aic", "bic"))
     if plan.test:
-        held_out = _score_test(plan.test, metric, model, sample.best_constant + level)
+        held_out = _score_test(plan.test, metric, model, algorithm.baseline(sample).moved_back(origin, level))
     else:
         held_out = scores.held_out(problem.data, metric, plan.select) if scores else None
     counted = isinstance(scores, FoldScores) and plan.sparse
@@ -113,13 +110,13 @@ def fit(problem: Problem, plan: Plan) -> Fit:
         chosen=chosen,
         model=model,
         solution=solution,
-        loss=sample.loss,
+        sample=sample,
+        algorithm=algorithm,
         iterations=effort.steps,
         train_error=float(metric.mean(sample.y, solution.eta, sample.weights)),
         degrees_of_freedom=size,
         aic=aic,
         bic=bic,
-        constant_features=np.flatnonzero(sample.constant).tolist(),
         criteria=criteria,
         curve=scores.curve if scores else None,
         held_out=held_out,
@@ -152,8 +149,14 @@ def _run_paths(
     return path, criteria, FoldScores(folds, runs[: folds.count], inner) if runs else None
 
 
-def _score_test(test: Rows, metric: Metric, model: Stretch, constant: Vector) -> HeldOut:
+def _score_test(test: Rows, metric: Metric, model: Stretch, baseline: Stretch) -> HeldOut:
     rows = np.flatnonzero(test.weights)
-    y, weights, offset = test.outcomes(rows)
-    baseline = constant[:, None] + (np.zeros(len(rows)) if offset is None else offset)
-    return score("test", metric, y, weights, model.predict(test.design, test.offset, rows)[0], baseline)
+    if not metric.is_defined(test.y[:, rows]):
+        raise ProblemError("test", f"`{metric.name}` needs rows of both classes.")
+    return score("test", metric, test, rows, model.predict(test, rows)[0], baseline.predict(test, rows)[0])
+
+
+def build_algorithm(route: Route) -> Algorithm:
+    inner = [build_algorithm(route.inner)] if route.inner else []
+    algorithm: Algorithm = resolve_name(route.algorithm)(*inner, **route.arguments)
+    return algorithm

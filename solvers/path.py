@@ -1,6 +1,7 @@
-"""Fitted linear models."""
+"""Fitted models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -8,9 +9,26 @@ from solvers.arrays import Floats, Indices, Mask, Matrix, Vector, blocks
 from solvers.design.base import Design
 
 
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """What predictions are made from."""
+
+    design: Design
+    offset: Vector | None = None
+    # Each row's task, where a row belongs to one.
+    tasks: Indices | None = None
+
+
 @dataclass(frozen=True)
 class Stretch:
-    """Consecutive models of a path, in the caller's units. Features that are not listed are zero in all of them."""
+    """Consecutive models of a path, in the caller's units. Features that are not listed are zero in all of them.
+
+    Models that are not linear in the features subclass it, and say so by their `kind`.
+    """
+
+    kind: ClassVar[str] = "linear"
+    # Its coefficients belong to the caller's features.
+    has_coefficients: ClassVar[bool] = True
 
     features: Indices
     # Models × outputs × listed features.
@@ -21,20 +39,20 @@ class Stretch:
     def __len__(self) -> int:
         return len(self.intercepts)
 
-    def __getitem__(self, models: slice) -> "Stretch":
+    def __getitem__(self, models: slice) -> Self:
         return replace(self, coefficients=self.coefficients[models], intercepts=self.intercepts[models])
 
-    def runs(self, row_count: int) -> list["Stretch"]:
+    def runs(self, row_count: int) -> list[Self]:
         """Cut short enough that the predictions for this many rows take little memory."""
         return [self[run] for run in blocks(len(self), 2**19 // (row_count * self.intercepts.shape[1]))]
 
-    def predict(self, design: Design, offset: Vector | None, rows: Indices) -> Floats:
+    def predict(self, inputs: Inputs, rows: Indices) -> Floats:
         """The linear predictors, as models × outputs × rows."""
         flat = self.coefficients.reshape(self.intercepts.size, len(self.features))
-        eta = design.predict(rows, self.features, flat).reshape(*self.intercepts.shape, len(rows))
+        eta = inputs.design.predict(rows, self.features, flat).reshape(*self.intercepts.shape, len(rows))
         eta += self.intercepts[..., None]
-        if offset is not None:
-            eta += offset[rows]
+        if inputs.offset is not None:
+            eta += inputs.offset[rows]
         return eta
 
     def used(self) -> Mask:
@@ -47,7 +65,7 @@ class Stretch:
         coefficients[..., self.features] = self.coefficients
         return coefficients
 
-    def moved_back(self, origin: Vector, level: float) -> "Stretch":
+    def moved_back(self, origin: Vector, level: float) -> Self:
         """Undoes `Problem.near_origin`."""
         return replace(self, intercepts=self.intercepts + level - self.coefficients @ origin[self.features])
 
@@ -78,3 +96,5 @@ class Solution:
     duality_gap: float | None = None
     # For problems that are not convex: whether the search proved that nothing is better.
     optimal: bool | None = None
+    # What else the algorithm found, such as outliers or change points.
+    details: dict[str, Any] = field(default_factory=dict)

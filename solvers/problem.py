@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.arrays import Floats, Indices, Matrix, Vector
-from solvers.design.base import Design
 from solvers.losses.base import Loss
+from solvers.path import Inputs
 from solvers.penalties.base import Penalty
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(Inputs):
     """Observations. `y` is outputs × rows, in the loss's own coding."""
 
-    design: Design
     y: Matrix
     weights: Vector
-    offset: Vector | None = None
 
     def outcomes(self, rows: Indices) -> tuple[Matrix, Vector, Vector | None]:
         """The target, the weights scaled to sum to 1, and the offset."""
@@ -43,6 +41,6 @@ class Problem:
         design, origin = data.design.near_origin()
         level = 0.0
         if self.loss.shifts_with_target:
-            probe: Floats = np.sort((data.y[0] if data.offset is None else data.y[0] - data.offset)[:101])
+            probe: Floats = np.sort((data.y if data.offset is None else data.y - data.offset)[:, :101], axis=None)
             level = float(probe[len(probe) // 2])
-        return replace(self, data=Rows(design, data.y - level, data.weights, data.offset)), origin, level
+        return replace(self, data=replace(data, design=design, y=data.y - level)), origin, level

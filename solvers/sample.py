@@ -38,6 +38,17 @@ class Sample:
     def with_penalty(self, penalty: Penalty) -> "Sample":
         return Sample(replace(self.problem, penalty=penalty, loss=self.loss), self.rows, self.moments)
 
+    def output(self, index: int) -> "Sample":
+        """The same rows with one output for a target."""
+        data, moments = replace(self.problem.data, y=self.problem.data.y[index : index + 1]), self.moments
+        sample = Sample(replace(self.problem, data=data), self.rows, moments)
+        if moments.covariance is not None:
+            covariance = moments.covariance.copy()
+            products = self.correlate((sample.y - sample.null_eta)[0] * self.weights)
+            covariance[-1, :-1] = covariance[:-1, -1] = products * self.scale
+            sample.moments = replace(moments, covariance=covariance)
+        return sample
+
     @cached_property
     def loss(self) -> Loss:
         return self.problem.loss.learnt_from(self)
@@ -61,7 +72,7 @@ class Sample:
 
     @cached_property
     def least_loss(self) -> float:
-        return self.loss.least(self.y, self.weights)
+        return float(self.loss.floor(self.y) @ self.weights)
 
     @cached_property
     def null_excess(self) -> float:
@@ -69,7 +80,7 @@ class Sample:
         return max(float(self.mean_loss(self.null_eta)) - self.least_loss, 0.0)
 
     def mean_loss(self, eta: Floats) -> Floats:
-        return np.asarray(self.loss.value(self.y, eta) @ self.weights)
+        return self.loss.mean(self.y, eta, self.weights)
 
     def columns(self, features: Indices, dtype: Any = np.float64, rows: slice = slice(None)) -> tuple[Columns, Vector]:
         """Standardised features × rows, and the means that are still in them (sparse ones are not centred)."""
@@ -114,7 +125,7 @@ class Sample:
         return u, intercepts
 
     def predict(self, stretch: Stretch) -> Floats:
-        return stretch.predict(self.design, self.problem.data.offset, self.rows)
+        return stretch.predict(self.problem.data, self.rows)
 
 
 def _snap(values: Floats, penalty: Penalty, features: Indices) -> Floats:

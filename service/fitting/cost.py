@@ -3,7 +3,7 @@
 from service.datasets.budget import reserve_memory
 from service.work.context import Context
 from solvers.errors import ProblemError
-from solvers.methods.routes import Route, Task
+from solvers.methods.base import Route, Task
 from solvers.selection.folds import Folds
 
 # A number and its comma, or a short name.
@@ -21,7 +21,13 @@ def check_cost(task: Task, route: Route, folds: Folds, return_path: bool, contex
     refitted = 0 if route.closed_form_leave_one_out and not folds.nested else folds.count
     check_limit("validation", refitted, "folds", "max_folds", context)
     path_count = 1 + refitted + folds.inner_count()
-    check_limit("validation", path_count * task.path_length, "fits (lambdas times folds)", "max_fits", context)
+    check_limit(
+        "validation",
+        path_count * task.path_length * route.fits_per_model,
+        "fits (lambdas times folds)",
+        "max_fits",
+        context,
+    )
 
     model = task.outputs * route.support
     entries = (task.outputs + 1) * task.features + return_path * task.path_length * model

@@ -1,51 +1,110 @@
-"""The `model` string: a format version, then JSON in base64. It comes back from callers, so it is checked as input."""
+"""The `model` string: a format version, the kind of model, then JSON in base64.
 
+It comes back from callers, so it is checked like any input. Every later release must read what this one writes.
+"""
+
+from abc import abstractmethod
 from base64 import b64decode, b64encode
-from typing import Self
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
+from scipy.special import expit, softmax
 
 from service.datasets.encoding import Encoding
+from service.datasets.observations import Observations
+from service.fitting import models
+from solvers.arrays import Matrix
 from solvers.errors import ProblemError
 from solvers.methods.losses import LOSSES
 from solvers.path import Stretch
 
 _PREFIX = "regfit.1."
+_KINDS = {module.name for module in iter_modules(models.__path__)}
 
 
-class StoredModel(BaseModel):
+class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Header(Stored):
+    """What every kind of model has: how to read rows, and what its outputs mean."""
 
     loss: str
     encoding: Encoding
-    features: list[int] = Field(default_factory=list)
-    # Outputs × listed features.
-    coefficients: list[list[float]]
-    intercepts: list[float]
+    classes: list[str] | None = None
+    positive_class: str | None = None
 
     @model_validator(mode="after")
-    def _check_shapes(self) -> Self:
-        edges = [-1, *self.features, self.encoding.width]
-        if self.loss not in LOSSES or not all(map(int.__lt__, edges, edges[1:])):
-            raise ValueError("unknown loss or features")
-        if [len(row) for row in self.coefficients] != [len(self.features)] * len(self.intercepts) or len(
-            self.intercepts
-        ) != 1:
-            raise ValueError("coefficients of the wrong shape")
+    def _check_classes(self) -> Self:
+        classes = self.classes or []
+        binary = self.positive_class in classes and len(set(classes)) == len(classes) == 2
+        if self.loss not in LOSSES or not (self.positive_class is None or binary):
+            raise ValueError("unknown loss or class")
         return self
 
-    def linear(self) -> Stretch:
-        return Stretch(np.array(self.features, np.int64), np.array([self.coefficients]), np.array([self.intercepts]))
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.classes and self.positive_class is None else 1
 
-    def text(self) -> str:
-        return _PREFIX + b64encode(self.model_dump_json(exclude_defaults=True).encode()).decode()
+
+class StoredModel(Header):
+    @classmethod
+    @abstractmethod
+    def fields_of(cls, model: Any) -> dict[str, Any]:
+        """Its own fields, from the solvers' model of this kind."""
+
+    @abstractmethod
+    def predictors(self, observations: Observations) -> Matrix:
+        """Outputs × rows. Warnings go into the observations' notices."""
+
+    def predictions(self, eta: Matrix) -> dict[str, Any]:
+        """The fields of a `Prediction`."""
+        link = LOSSES[self.loss].link
+        if not self.classes:
+            values = eta
+            if link == "log":
+                require_finite(np.where(eta < 709, 0, np.inf))
+                values = np.exp(eta)
+            return {"predictions": values[0].tolist()} if len(values) == 1 else {"prediction_matrix": values.T.tolist()}
+        by_class = eta
+        if self.positive_class is not None:
+            by_class = eta * np.where(np.array(self.classes) == self.positive_class, 1, -1)[:, None]
+        codes = by_class.argmax(axis=0)
+        fields = {
+            "labels": [self.classes[code] for code in codes.tolist()],
+            "classes": self.classes,
+            "scores": eta.T.tolist(),
+        }
+        if link != "identity":
+            fields["probabilities"] = (expit(by_class) if link == "logit" else softmax(by_class, axis=0)).T.tolist()
+        return fields
+
+
+def require_finite(eta: Matrix) -> Matrix:
+    if not (finite := np.isfinite(eta).all(axis=0)).all():
+        raise ProblemError("data", f"The prediction for row {finite.argmin()} is too large for a double.")
+    return eta
+
+
+def write_model(header: Header, model: Stretch) -> str:
+    kind = _kind(model.kind)
+    stored = kind.model_construct(**vars(header), **kind.fields_of(model))
+    return f"{_PREFIX}{model.kind}.{b64encode(stored.model_dump_json(exclude_defaults=True).encode()).decode()}"
 
 
 def read_model(text: str) -> StoredModel:
-    if not text.startswith(_PREFIX):
+    kind, _, payload = text.removeprefix(_PREFIX).partition(".")
+    if not text.startswith(_PREFIX) or kind not in _KINDS:
         raise ProblemError("model", "This is not the `model` of a fit's result, or it is from a later release.")
     try:
-        return StoredModel.model_validate_json(b64decode(text.removeprefix(_PREFIX), validate=True), strict=True)
+        return _kind(kind).model_validate_json(b64decode(payload, validate=True), strict=True)
     except ValueError:
         raise ProblemError("model", "This model is damaged. Send the `model` of a fit's result unchanged.") from None
+
+
+def _kind(name: str) -> type[StoredModel]:
+    kind: type[StoredModel] = import_module(f"{models.__name__}.{name}").KIND
+    return kind

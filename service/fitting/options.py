@@ -11,8 +11,9 @@ from service.datasets.observations import Observations
 from service.schemas.fit import FitSpec
 from solvers.arrays import Vector
 from solvers.errors import ProblemError
-from solvers.methods.losses import LOSSES, LossRow
-from solvers.methods.penalties import METHODS, Method
+from solvers.methods.base import LossRow, Method
+from solvers.methods.losses import LOSSES
+from solvers.methods.table import METHODS
 
 # Options with an entry for each feature, and the entry of a feature that the `_by_name` twin does not name.
 _PER_FEATURE = {"penalty_factors": 1.0, "lower_bounds": -np.inf, "upper_bounds": np.inf}
@@ -24,6 +25,11 @@ def refuse(options: BaseModel, names: Iterable[str], reason: str, prefix: str = 
         if getattr(options, name) is not None:
             field = prefix + (type(options).model_fields[name].alias or name)
             raise ProblemError(field, f"`{field}` does not apply: {reason}.")
+
+
+def check_choice(field: str, choice: str, choices: Iterable[str], subject: str) -> None:
+    if choice not in choices:
+        raise ProblemError(field, f"{subject} does not take `{choice}`. It takes {', '.join(choices)}.")
 
 
 def refuse_foreign_options(spec: FitSpec, own: Method | LossRow) -> None:

@@ -23,9 +23,9 @@ _EVERY_OPTION = {option for options in _OPTIONS.values() for option in options}
 _COLUMNS = {"fold_column": "fold_ids", "group_column": "group_ids", "time_column": "gap"}
 
 
-def read_validation(spec: FitSpec, observations: Observations, strata: Indices | None) -> Validation:
+def read_validation(spec: FitSpec, observations: Observations, strata: Indices | None, default: str) -> Validation:
     options = spec.validation or ValidationOptions()
-    method = str(options.method or ("kfold" if observations.times is None else "time_series"))
+    method = str(options.method or (default if observations.times is None else "time_series"))
     reason = f"the validation method is `{method}`"
     refuse(options, sorted(_EVERY_OPTION - _OPTIONS[method]), reason, "validation.")
     refuse_options(

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from solvers.methods.losses import LOSSES
-from solvers.methods.penalties import METHODS
+from solvers.methods.table import METHODS
 
 
 def _choice(title: str, description: str, names: Iterable[str]) -> Any:
@@ -20,12 +20,14 @@ else:
     PenaltyName = _choice("PenaltyName", "A penalty. /v1/methods describes each.", METHODS)
     LossName = _choice("LossName", "A loss. /v1/methods describes each.", LOSSES)
     MetricName = _choice(
-        "MetricName", "A measure of error.", (name for loss in LOSSES.values() for name in loss.metrics)
+        "MetricName",
+        "A measure of error.",
+        (name for loss in LOSSES.values() for name in (*loss.metrics, *loss.class_metrics)),
     )
     SelectRule = _choice(
         "SelectRule",
         "A rule that picks one model from the path.",
-        ["min", "one_se", *(name for loss in LOSSES.values() for name in loss.criteria)],
+        ["min", "one_se", *(name for row in (*LOSSES.values(), *METHODS.values()) for name in row.criteria)],
     )
     ValidationMethod = _choice(
         "ValidationMethod", "A way to hold rows out.", ["kfold", "loo", "holdout", "time_series", "none"]

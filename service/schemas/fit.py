@@ -4,17 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from service.schemas.areas import graphs, kernels, robust, smoothing, sparse_recovery, structured, tasks, training
 from service.schemas.base import Request
 from service.schemas.choices import LossName, MetricName, PenaltyName, SelectRule, ValidationMethod
 from service.schemas.data import Data
-
-# Products of a few such numbers still fit in a double.
-Magnitude = Annotated[float, Field(ge=0, le=1e150)]
-Share = Annotated[float, Field(ge=0, le=1)]
-OpenShare = Annotated[float, Field(gt=0, lt=1)]
-Count = Annotated[int, Field(ge=1, lt=2**31)]
-Position = Annotated[int, Field(ge=0, lt=2**31)]
-Identifier = Annotated[int, Field(gt=-(2**53), lt=2**53, json_schema_extra={"format": "int64"})]
+from service.schemas.numbers import Count, Identifier, Magnitude, OpenShare, Position, Share
 
 
 class ValidationOptions(Request):
@@ -57,13 +51,13 @@ class SolverOptions(Request):
     """Seconds, after which the fit stops with the error `time_limit_exceeded`."""
 
 
-class FitOptions(Request):
-    """A fit request, less its data."""
-
+class CommonFields(Request):
     penalty: PenaltyName
     """What the coefficients cost."""
     loss: LossName | None = None
-    """What an error costs. By default `squared`."""
+    """What an error costs. By default `squared` for numbers, `logistic` for two labels and `multinomial` for more."""
+    positive_class: str | None = None
+    """Of two classes, the one that a positive predictor stands for. By default the second in sorted order."""
     strength: Magnitude | None = Field(None, alias="lambda")
     """The penalty's multiple. Without this or `lambdas`, one is chosen from a grid."""
     lambdas: list[Magnitude] | None = None
@@ -102,6 +96,29 @@ class FitOptions(Request):
     """Return the coefficients at every lambda."""
     solver: SolverOptions | None = None
     """When the solver stops."""
+
+    @field_validator("positive_class", mode="before")
+    @classmethod
+    def _spell_class(cls, name: Any) -> Any:
+        """Classes are text, but a caller whose target is numbers or booleans will name one as such."""
+        if isinstance(name, bool):
+            return str(name).lower()
+        return str(name).removesuffix(".0") if isinstance(name, int | float) else name
+
+
+# Fields are listed from the last base to the first.
+class FitOptions(
+    training.TrainingFields,
+    graphs.GraphFields,
+    tasks.TaskFields,
+    kernels.KernelFields,
+    smoothing.SmoothingFields,
+    sparse_recovery.SparseRecoveryFields,
+    structured.StructuredFields,
+    robust.RobustFields,
+    CommonFields,
+):
+    """A fit request, less its data."""
 
 
 class FitSpec(FitOptions):

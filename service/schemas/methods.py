@@ -1,8 +1,9 @@
 """The list of what can be fitted."""
 
 from service.schemas.base import Reply
+from solvers.methods.base import Method
 from solvers.methods.losses import LOSSES
-from solvers.methods.penalties import METHODS, Method
+from solvers.methods.table import METHODS
 
 
 class PenaltyDescription(Reply):
@@ -56,8 +57,8 @@ def list_methods() -> MethodList:
             LossDescription(
                 name=row.name,
                 formula=row.formula,
-                options=list(row.options),
-                metrics=list(row.metrics),
+                options=[*row.options] + ["positive_class"] * bool(row.class_metrics),
+                metrics=list(dict.fromkeys((*row.metrics, *row.class_metrics))),
                 criteria=list(row.criteria),
             )
             for row in LOSSES.values()

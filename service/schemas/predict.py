@@ -20,6 +20,16 @@ class Prediction(Reply):
 
     predictions: list[float] | None = None
     """The predicted values."""
+    prediction_matrix: list[list[float]] | None = None
+    """In place of `predictions`, for several outputs: a column for each."""
+    labels: list[str] | None = None
+    """The predicted classes."""
+    probabilities: list[list[float]] | None = None
+    """Where the loss gives them: a column for each of `classes`."""
+    scores: list[list[float]] | None = None
+    """For classes, the linear predictors: a column for each class, or one for the positive class of two."""
+    classes: list[str] | None = None
+    """In the order of those columns."""
     ids: list[str] | None = None
     """The table's `id_column`."""
     warnings: list[Notice]

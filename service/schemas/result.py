@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, FiniteFloat
 
+from service.schemas.areas import graphs, kernels, robust, smoothing, sparse_recovery, structured, tasks, training
 from service.schemas.base import Notice, Reply
 from service.schemas.fit import FitOptions
 
@@ -20,9 +21,11 @@ class Diagnostics(Reply):
     """The value of what is minimised."""
     duality_gap: Figure = None
     """A proven bound on how far `objective` is above the least possible."""
+    optimal: bool | None = None
+    """For `l0` and `potts`: true only when the search proved that no model is better."""
     iterations: int
     """The solver's steps, over the whole path on all rows."""
-    nonzero: int
+    nonzero: int | None = None
     """How many features the model uses."""
     degrees_of_freedom: Figure = None
     """The effective number of parameters, with the intercept."""
@@ -38,13 +41,13 @@ class Diagnostics(Reply):
     """From the request reaching a worker to the result being ready."""
 
 
-class HeldOut(Reply):
+class HeldOut(tasks.TaskHeldOutFields):
     """The error to expect on new rows. No row is scored by a model, or at a lambda, that it helped to choose."""
 
     method: str
     """The validation method, or `test`."""
     metric: str
-    """What `error` measures."""
+    """What `error` measures. For `auc` and `average_precision` the error is 1 less the value."""
     error: Figure = None
     """The weighted mean over all held-out rows."""
     standard_error: Figure = None
@@ -52,15 +55,15 @@ class HeldOut(Reply):
     baseline_error: Figure = None
     """The same for a model with an intercept alone."""
     metrics: dict[str, float]
-    """Other measures of the same predictions, such as r2 and mae."""
+    """Other measures of the same predictions, as apply: mse, mae, r2, accuracy, auc, average_precision, log_loss."""
 
 
-class PathEntry(Reply):
+class PathEntry(smoothing.SmoothingPathFields, sparse_recovery.SubsetPathFields):
     """One model of the path."""
 
     strength: float | None = Field(None, alias="lambda")
     """Its lambda."""
-    nonzero: int
+    nonzero: int | None = None
     """How many features it uses."""
     validation_error: Figure = None
     """Pooled over the folds. The least of these flatters: use `held_out`."""
@@ -70,21 +73,38 @@ class PathEntry(Reply):
     """The value of the criterion, where `select` names one."""
     intercept: FiniteFloat | None = None
     """With `return_path`."""
+    intercepts: list[FiniteFloat] | None = None
+    """With `return_path`, for several outputs."""
     indices: list[int] | None = None
-    """With `return_path`: the positions of the coefficients that are not zero."""
+    """With `return_path`: the positions of the non-zero coefficients; for several outputs, in the row-major matrix."""
     values: list[FiniteFloat] | None = None
     """With `return_path`: those coefficients."""
 
 
-class FitResult(Reply):
+class FitResult(
+    training.TrainingFindings,
+    graphs.GraphFindings,
+    tasks.TaskFindings,
+    kernels.KernelFindings,
+    smoothing.SmoothingFindings,
+    sparse_recovery.SparseRecoveryFindings,
+    structured.StructuredFindings,
+    robust.RobustFindings,
+):
     """A fitted model, with the evidence for it."""
 
     coefficients: list[FiniteFloat] | None = None
     """One for each feature, in the data's units. Unused features have exactly 0."""
     intercept: FiniteFloat | None = None
     """0 without `fit_intercept`."""
-    feature_names: list[str]
+    coefficient_matrix: list[list[FiniteFloat]] | None = None
+    """In place of `coefficients`, for several outputs: a row for each class or task."""
+    intercepts: list[FiniteFloat] | None = None
+    """In place of `intercept`, for several outputs."""
+    feature_names: list[str] | None = None
     """In the order of the coefficients."""
+    classes: list[str] | None = None
+    """Sorted. Of two, `spec.positive_class` is the one that a positive predictor stands for."""
     strength: float | None = Field(None, alias="lambda")
     """The lambda of this model."""
     model: str | None = None

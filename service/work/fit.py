@@ -2,12 +2,11 @@
 
 import time
 
-from service.fitting.preparation import prepare
-from service.fitting.reply import build_result
+from service.fitting.dispatch import family_for
 from service.schemas.fit import FitSpec
+from service.schemas.result import FitResult
 from service.work.body import parse_body
 from service.work.context import Context
-from solvers.fit import fit
 from solvers.runtime import supervised
 
 
@@ -15,8 +14,10 @@ def run(body: bytes, context: Context) -> bytes:
     started = time.monotonic()
     spec = parse_body(body, FitSpec, context.limits)
     with supervised(context.monitor, spec.solver.time_limit if spec.solver else None):
-        prepared = prepare(spec, context)
-        result = build_result(prepared, fit(prepared.problem, prepared.plan), time.monotonic() - started)
+        family = family_for(spec, context)
+        fields = family.result(family.solve())
+    fields["diagnostics"]["seconds"] = time.monotonic() - started
+    result = FitResult.model_validate(fields)
     context.monitor.progress(1.0)
     return result.__pydantic_serializer__.to_json(result, exclude_none=True, by_alias=True)
 
@@ -24,5 +25,5 @@ def run(body: bytes, context: Context) -> bytes:
 def check(body: bytes, context: Context) -> list[str]:
     """Finds every fault that shows before solving. Returns the ids of the datasets that the fit needs."""
     spec = parse_body(body, FitSpec, context.limits)
-    prepare(spec, context)
+    family_for(spec, context).prepare()
     return [data.dataset_id for data in (spec.data, spec.test) if data and data.dataset_id]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from service.datasets.load import load_matching
-from service.fitting.model import read_model
+from service.fitting.model import read_model, require_finite
 from service.schemas.predict import Prediction, PredictRequest
 from service.work.body import parse_body
 from service.work.context import Context
-from solvers.design.matrix import design_of
 from solvers.errors import ProblemError
 from solvers.runtime import supervised
 
@@ -24,12 +23,8 @@ def run(body: bytes, context: Context, job_model: Callable[[str], str] | None = 
     else:
         raise ProblemError("model", "Give exactly one of `model` and `job_id`.")
     observations = load_matching(request.data, model.encoding, context, field="data", with_target=False)
-    with supervised(context.monitor, None):
-        design = design_of(observations.x)
-        eta = model.linear().predict(design, observations.offset, np.arange(design.row_count))[0]
-    if not (finite := np.isfinite(eta).all(axis=0)).all():
-        raise ProblemError("data", f"The prediction for row {finite.argmin()} is too large for a double.")
-    reply = Prediction.model_validate(
-        {"predictions": eta[0].tolist(), "ids": observations.ids, "warnings": list(map(vars, observations.notices))}
-    )
+    with supervised(context.monitor, None), np.errstate(over="ignore", invalid="ignore"):
+        fields = model.predictions(require_finite(model.predictors(observations)))
+    warnings = [vars(notice) for notice in observations.notices]
+    reply = Prediction.model_validate(fields | {"ids": observations.ids, "warnings": warnings})
     return reply.model_dump_json(exclude_none=True).encode()

@@ -44,11 +44,15 @@ class Certificate:
 def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
     loss, penalty = cast(SmoothLoss, sample.loss), cast(ConvexPenalty, sample.penalty)
     u, everything = point[:, :-1], np.arange(sample.design.feature_count)
+    unpenalised = (penalty.unpenalised(len(everything)) | (strength == 0)) & ~sample.constant
+    if loss.redundant_outputs():
+        # Of the models that predict alike, the smallest.
+        point = point - point.mean(axis=0) * np.append(unpenalised & (not penalty.bounded), True)
+        u = point[:, :-1]
     model = sample.to_stretch(everything, u[None], point[None, :, -1])
     eta = sample.predict(model)[0]
     objective = float(sample.mean_loss(eta) + strength * penalty.value(u))
     slope, curvature = loss.slope(sample.y, eta), loss.curvature(sample.y, eta)
-    unpenalised = (penalty.unpenalised(len(everything)) | (strength == 0)) & ~sample.constant
     lower, upper = penalty.bounds(everything)
     free = unpenalised & (lower < u) & (u < upper)
     for _ in range(5):
@@ -77,7 +81,9 @@ def _newton_change(sample: Sample, free: Mask, slope: Matrix, curvature: Curvatu
     """What a Newton step on the free coefficients and the intercepts does to the predictors."""
     weights, features = sample.weights, np.flatnonzero(free.any(axis=0))
     if not len(features) and curvature.coupling is None:
-        return np.asarray((sample.problem.fit_intercept * -(slope @ weights) / (curvature.diagonal @ weights))[:, None])
+        return np.asarray(
+            (sample.problem.fit_intercept * -(slope @ weights) / (curvature.diagonal @ weights + 1e-300))[:, None]
+        )
     columns, _ = sample.columns(features)
     hessian = ColumnHessian(columns, curvature.weighted(weights), sample.problem.fit_intercept)
     gradients = np.hstack([(slope * weights) @ columns.T, (slope @ weights)[:, None]])[None]
@@ -98,7 +104,9 @@ def _solve(hessian: ColumnHessian, chosen: Mask, right: Vector) -> Vector | None
     if hessian.size <= _LARGEST_DIRECT_SOLVE:
         values, vectors = np.linalg.eigh(hessian.gram * scale * scale[:, None])
         # A floor, not a cut: a gradient along a nearly dependent direction must still show in the gap.
-        return np.asarray(scale * (vectors @ ((scale * right) @ vectors / np.maximum(values, 1e-15 * values[-1]))))
+        return np.asarray(
+            scale * (vectors @ ((scale * right) @ vectors / np.maximum(values, 1e-15 * values[-1] + 1e-300)))
+        )
     operator = LinearOperator((hessian.size,) * 2, lambda change: scale * hessian.times(scale * change), dtype=float)
     step, failed = cg(operator, scale * right, rtol=1e-6, maxiter=2000, callback=lambda _: checkpoint())
     return None if failed else np.asarray(scale * step)

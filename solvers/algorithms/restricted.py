@@ -215,7 +215,7 @@ class OnRows(Restricted):
     def _hessian_at(self, point: Matrix, unless_close: bool) -> Hessian:
         sample = self.sample
         eta = self._eta(point, self._columns, slice(None)).astype(np.float64, copy=False)
-        curvature = self._loss.curvature(sample.y, eta).weighted(sample.weights)
+        curvature = self._loss.step_curvature(sample.y, eta).weighted(sample.weights)
         if unless_close:
             ratio = curvature.diagonal / cast(ColumnHessian, self._hessian).curvature.diagonal
             if ratio.max() < 1.4 and ratio.min() > 1 / 1.4:

@@ -44,7 +44,7 @@ class Spectral(WorkingSet):
             products = spectrum.correlate(residual - mean)
             gap = float(products**2 @ inverses + mean**2)
             certificate = Certificate(model, eta, float(sample.mean_loss(eta)), gap, np.empty((0, 0)))
-            if certificate.meets(min(tolerance, 1e-20), sample):
+            if certificate.meets(1e-30, sample):
                 break
             model = _stretch(
                 sample, sample.standardised(model)[0][0] + spectrum.coefficients((products * inverses)[None])

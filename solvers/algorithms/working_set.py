@@ -67,6 +67,8 @@ class WorkingSet(Algorithm):
         else:
             if loss.unbounded_message and certificate.drift > 0.5 and effort.limit > _POLISHES:
                 raise ProblemError("penalty", loss.unbounded_message, "no_solution")
+        if strength == 0:
+            loss.refuse_separation(sample.y, best.eta)
         return best.solution(tolerance, sample)
 
     def degrees_of_freedom(self, sample: Sample, strength: float, model: Stretch) -> float | None:

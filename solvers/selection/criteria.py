@@ -18,7 +18,11 @@ _PERFECT = 1e-20
 def degrees_of_freedom(algorithm: Algorithm, sample: Sample, strength: float, model: Stretch) -> float | None:
     """With the intercepts."""
     size = algorithm.degrees_of_freedom(sample, strength, model)
-    return None if size is None else size + sample.problem.fit_intercept * sample.loss.intercept_count(len(sample.y))
+    return (
+        None
+        if size is None
+        else size + sample.problem.fit_intercept * (model.intercepts.size - sample.loss.redundant_outputs())
+    )
 
 
 def criterion(name: str, sample: Sample, mean_loss: Floats, size: float, nonzero: int) -> float | None:
@@ -39,6 +43,8 @@ def criterion(name: str, sample: Sample, mean_loss: Floats, size: float, nonzero
 
 
 def criterion_along(name: str, algorithm: Algorithm, sample: Sample, lambdas: Vector, stretch: Stretch) -> list[float]:
+    if (own := algorithm.criterion(name, sample, lambdas, stretch)) is not None:
+        return own
     losses = np.concatenate([sample.mean_loss(sample.predict(run)) for run in stretch.runs(len(sample.rows))])
     values = []
     for index, nonzero in enumerate(stretch.used().sum(axis=1).tolist()):

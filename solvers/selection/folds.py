@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from solvers.arrays import Indices, Vector
 from solvers.errors import ProblemError
@@ -43,6 +44,10 @@ class Partition:
     def rows_without(self, parts: Parts) -> Indices:
         return self._rows[~self._within(parts)] if parts else self._rows
 
+    def counts(self, classes: Indices) -> csr_array:
+        """Classes × parts: how many rows each has of each."""
+        return csr_array((np.ones(len(self._rows)), (classes[self._rows], self._labels)))
+
     def _within(self, parts: Parts) -> np.ndarray:
         if len(parts) == 1:
             return np.asarray(self._labels == parts[0])
@@ -74,6 +79,15 @@ class Folds:
 
     def splits(self) -> list[Split]:
         return self.listed or [Split((fold,), ((fold,),)) for fold in range(self.count)]
+
+    def spare_parts(self, classes: Indices) -> Indices:
+        """For each class, the fewest parts that hold it in any training set."""
+        counts = self.partition.counts(classes)
+        if self.listed is None:
+            return np.diff(counts.indptr).astype(np.int64) - 1
+        held = counts > 0
+        kept = [held.sum(axis=1) - held[:, list(split.excluded)].sum(axis=1) for split in self.listed]
+        return np.asarray(np.min(kept, axis=0), np.int64)
 
     def inner_count(self) -> int:
         if not self.nested:
@@ -181,7 +195,7 @@ def _time_series(validation: Validation, rows: Indices, chooses: bool) -> Folds:
     usable = np.flatnonzero(trains_until[:-1] >= 1)
     count = validation.folds or min(_DEFAULT_FOLDS, len(usable))
     if not 1 + chooses <= count <= len(usable):
-        message = f"Only {len(usable)} distinct times have a past to train on, after the gap; {max(count, 1 + chooses)} are needed."
+        message = f"{max(count, 1 + chooses)} times must have a past to train on, beyond the gap; {len(usable)} do."
         raise ProblemError("validation.folds" if validation.folds else "validation", message)
     starts = usable[np.arange(1, count + 1) * (len(usable) + 1) // (count + 1) - 1]
     cuts = np.unique([*starts, *trains_until[starts]])

@@ -1,6 +1,6 @@
 """The validation curve, and an estimate of the error on new rows that the choice of lambda has not flattered."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,9 @@ class HeldOut:
     standard_error: float
     baseline_error: float
     metrics: dict[str, float]
+    # The rows that were scored, and their predictors.
+    rows: Indices
+    eta: Matrix
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,12 @@ class Curve:
         return int(choose(rule, self.errors, self.standard_errors))
 
 
-def score(method: str, metric: Metric, y: Matrix, weights: Vector, eta: Matrix, baseline: Matrix) -> HeldOut:
+def score(method: str, metric: Metric, data: Rows, rows: Indices, eta: Matrix, baseline: Matrix) -> HeldOut:
     """One set of predictions for rows that had no part in making them."""
+    y, weights, _ = data.outcomes(rows)
     error, baseline_error = (float(metric.mean(y, predictors, weights)) for predictors in (eta, baseline))
     spread = float(metric.standard_error(y, eta, weights))
-    return HeldOut(method, error, spread, baseline_error, metric.summary(y, eta, weights))
+    return HeldOut(method, error, spread, baseline_error, metric.summary(y, eta, weights), rows, eta)
 
 
 @dataclass
@@ -65,10 +69,11 @@ class FoldScores:
     def held_out(self, data: Rows, metric: Metric, select: str) -> HeldOut:
         choices = self._choices(select)
         runs = [self.runs[fold] for fold in choices]
-        y, weights, _ = data.outcomes(np.concatenate([run.rows for run in runs]))
         eta = np.hstack([self.runs[fold].predict(data, choice) for fold, choice in choices.items()])
+        rows, baseline = np.concatenate([run.rows for run in runs]), np.hstack([run.baseline for run in runs])
+        together = score(self.folds.method, metric, data, rows, eta, baseline)
         if len(runs) == 1:
-            return score(self.folds.method, metric, y, weights, eta, runs[0].baseline)
+            return together
         errors = [
             (run.errors[-1, choice], metric.mean(fold_y, run.baseline, fold_weights))
             for run, choice in zip(runs, choices.values(), strict=True)
@@ -76,8 +81,8 @@ class FoldScores:
         ]
         pooled = Curve.pooled(np.array(errors), np.array([run.weights[-1] for run in runs]))
         error, baseline_error = pooled.errors.tolist()
-        summary = metric.summary(y, eta, weights)
-        return HeldOut(self.folds.method, error, float(pooled.standard_errors[0]), baseline_error, summary)
+        spread = float(pooled.standard_errors[0])
+        return replace(together, error=error, standard_error=spread, baseline_error=baseline_error)
 
     def selection_frequency(self, index: int, feature_count: int) -> Vector:
         kept = np.concatenate([run.support(index) for run in self.runs])
@@ -132,4 +137,4 @@ class LeaveOneOutScores:
         else:
             choices = choose_from_other_folds(select, self._errors, sample.weights)
         eta = np.take_along_axis(self._eta, choices[None, None], axis=0)[0]
-        return score("loo", metric, sample.y, sample.weights, eta, self._baseline)
+        return score("loo", metric, data, sample.rows, eta, self._baseline)

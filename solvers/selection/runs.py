@@ -42,7 +42,7 @@ class Run:
     def predict(self, data: Rows, index: int) -> Matrix:
         position, model = locate([len(kept) for kept in self.kept], index)
         kept = self.kept[position][model]
-        return np.asarray((kept.predict(data.design, data.offset, self.rows) if isinstance(kept, Stretch) else kept)[0])
+        return np.asarray((kept.predict(data, self.rows) if isinstance(kept, Stretch) else kept)[0])
 
     def support(self, index: int) -> Indices:
         position, model = locate([len(used) for _, used in self.supports], index)
@@ -89,7 +89,7 @@ class Runner:
         criteria: list[float] = []
         for models, stretch in self._path(sample, Effort(self.max_iterations), max(map(len, scored))):
             for position, (y, shares, _) in enumerate(outcomes):
-                eta = stretch.predict(data.design, data.offset, scored[position])
+                eta = stretch.predict(data, scored[position])
                 run.errors[position, models] = self.metric.mean(y, eta, shares)
                 if alone and not position:
                     run.standard_errors[models] = self.metric.standard_error(y, eta, shares)
@@ -99,9 +99,8 @@ class Runner:
                 if self.sparse:
                     run.supports.append((stretch.features, stretch.used()))
         if reported:
-            offset = outcomes[-1][2]
             run.rows, run.choice = scored[-1], best_by_criterion(self.select, np.array(criteria)) if criteria else 0
-            run.baseline = sample.best_constant[:, None] + (np.zeros(len(run.rows)) if offset is None else offset)
+            run.baseline = self.algorithm.baseline(sample).predict(data, run.rows)[0]
         return run
 
     def _path(self, sample: Sample, effort: Effort, scored_rows: int = 1) -> Iterator[tuple[slice, Stretch]]:

@@ -1,0 +1,1 @@
+"""Each area of methods: its options, its fields of the result, and its examples."""

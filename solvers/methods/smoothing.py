@@ -1,0 +1,3 @@
+from solvers.methods.base import Method
+
+METHODS: list[Method] = []
