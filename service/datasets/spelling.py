@@ -39,8 +39,8 @@ class Quantity(NamedTuple):
 
 
 def clean(text: str) -> str:
-    """Without padding, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b"))
+    """Without padding, and with one spelling for a space and for each accented letter."""
+    return unicodedata.normalize("NFC", text.strip().strip("\ufeff\u200b").replace("\N{NO-BREAK SPACE}", " "))
 
 
 def read_number(text: str, mark: DecimalMark) -> Quantity | None:

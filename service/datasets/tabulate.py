@@ -143,14 +143,14 @@ def _find_style(cells: Cells, options: UploadOptions, field: str) -> Style:
 
 def _marks_in_use(cells: Cells) -> tuple[DecimalMark, ...]:
     """The marks that some cell near the top can only be using for decimals."""
-    texts = [column for column in cells.columns[:_SAMPLE_COLUMNS] if pa.types.is_string(column.type)]
-    if not texts:
-        return ()
-    sample = pa.concat_arrays([chunk for column in texts for chunk in column.slice(0, _SAMPLE_ROWS).chunks])
-    patterns = {DecimalMark.POINT: _decimals_pattern(".", ","), DecimalMark.COMMA: _decimals_pattern(",", ".")}
-    return tuple(
-        mark for mark, pattern in patterns.items() if pc.any(pc.match_substring_regex(sample, pattern)).as_py()
-    )
+    marks = set()
+    if not cells.is_typed and any(pa.types.is_floating(column.type) for column in cells.columns):
+        marks.add(DecimalMark.POINT)
+    if texts := [column for column in cells.columns[:_SAMPLE_COLUMNS] if pa.types.is_string(column.type)]:
+        sample = pa.concat_arrays([chunk for column in texts for chunk in column.slice(0, _SAMPLE_ROWS).chunks])
+        patterns = {DecimalMark.POINT: _decimals_pattern(".", ","), DecimalMark.COMMA: _decimals_pattern(",", ".")}
+        marks |= {mark for mark in DecimalMark if pc.any(pc.match_substring_regex(sample, patterns[mark])).as_py()}
+    return tuple(mark for mark in DecimalMark if mark in marks)
 
 
 def _decimals_pattern(mark: str, separator: str) -> str:

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from service.datasets.budget import reserve_memory
+from service.datasets.levels import PLAIN_NUMBER
 from service.datasets.readers.layout import SAMPLE_ROWS, find_layout, footer_notice, trim_rows
 from service.datasets.spelling import is_number, is_word
 from service.datasets.tabulate import BYTES_PER_COLUMN, Cells
-from service.schemas.datasets import Delimiter, UploadOptions
+from service.schemas.datasets import DecimalMark, Delimiter, UploadOptions
 from service.work.context import Context
 from solvers.errors import Notice, ProblemError
 
@@ -29,8 +30,11 @@ _CHARACTERS = {
 }
 _SAMPLE_BYTES = 2**18
 _FEWEST_SAMPLE_ROWS = 12
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**20
 _BLOCK_ROWS = 2**14
+_MAX_TYPED_WIDTH = 1000
+# Not 1.234, which may be above a thousand.
+_FRACTION = re.compile(r"-?(\d*\.(\d{1,2}|\d{4,})|0\.\d+)([eE][+-]?\d+)?")
 _ALIGNED_NUMBERS = re.compile(r"\d\.?  +-?[\d.?]")
 _PADDED_QUOTE = re.compile(r'(?:^|[,;|\t]) +"', re.MULTILINE)
 # Text with a NUL was refused, so no file has this line.
@@ -50,7 +54,7 @@ class _Body:
 
 
 def read_delimited(content: bytes, options: UploadOptions, context: Context, notices: list[Notice]) -> Cells:
-    """`content` is UTF-8. Every cell is read as text, so that the parser retypes nothing."""
+    """`content` is UTF-8. Cells are read as text, or as doubles, so that the parser guesses no type."""
     lines = _top_lines(content, options.skip_rows or 0)
     delimiter = options.delimiter or _find_delimiter(lines[options.skip_rows or 0 :])
     sample = list(_split(lines, delimiter))
@@ -74,7 +78,10 @@ def read_delimited(content: bytes, options: UploadOptions, context: Context, not
     is_odd = has_quotes and (content.count(b'"', offset) % 2 or _PADDED_QUOTE.search("".join(lines)))
     columns = None
     if delimiter != Delimiter.WHITESPACE and not is_odd:
-        columns = _parse_regular(body, has_quotes, max(_BLOCK_BYTES, 64 * max(map(len, lines))))
+        block_size = max(_BLOCK_BYTES, 64 * max(map(len, lines)))
+        if options.decimal != DecimalMark.COMMA and (doubles := _columns_of_fractions(below, width)):
+            columns = _parse_regular(body, has_quotes, block_size, doubles)
+        columns = columns or _parse_regular(body, has_quotes, block_size, set())
     if columns is None:
         columns = _parse_irregular(body, context, notices)
     return Cells(names, trim_rows(columns, notices), is_typed=False, has_semicolons=delimiter == Delimiter.SEMICOLON)
@@ -154,8 +161,20 @@ def _with_row_names(names: list[str], below: list[list[str]], delimiter: Delimit
     return ["", *names] if is_counting or is_naming else names
 
 
-def _parse_regular(body: _Body, has_quotes: bool, block_size: int) -> list[pa.ChunkedArray] | None:
-    """None where the rows differ in length."""
+def _columns_of_fractions(below: list[list[str]], width: int) -> set[int]:
+    """Columns that start with plain decimals, whose spelling nobody needs. Parsing those directly saves a pass."""
+    if width > _MAX_TYPED_WIDTH:
+        return set()
+    columns = zip(*(row for row in below[:_FEWEST_SAMPLE_ROWS] if len(row) == width), strict=True)
+    return {
+        position
+        for position, cells in enumerate(columns)
+        if any(map(_FRACTION.fullmatch, cells)) and all(map(PLAIN_NUMBER.fullmatch, filter(None, cells)))
+    }
+
+
+def _parse_regular(body: _Body, has_quotes: bool, block_size: int, doubles: set[int]) -> list[pa.ChunkedArray] | None:
+    """None where the rows differ in length, or one of `doubles` holds anything else."""
     names = list(map(str, range(body.width)))
     try:
         table = pyarrow.csv.read_csv(
@@ -163,7 +182,7 @@ def _parse_regular(body: _Body, has_quotes: bool, block_size: int) -> list[pa.Ch
             pyarrow.csv.ReadOptions(column_names=names, block_size=min(block_size, 2**30)),
             pyarrow.csv.ParseOptions(delimiter=_CHARACTERS[body.delimiter], newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types={name: pa.float64() if int(name) in doubles else pa.string() for name in names},
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=False,

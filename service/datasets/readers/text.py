@@ -11,6 +11,8 @@ from service.work.context import Context
 from solvers.errors import Notice, ProblemError
 
 _GZIP_MAGIC = b"\x1f\x8b"
+# DOS programs end a file with Ctrl-Z.
+_END_OF_FILE = b"\x1a"
 _BLOCK = 2**24
 # Left to choose among all code pages, a detector takes a table with a few accents for Polish or Chinese.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -21,6 +23,8 @@ _COPIES = 3
 def read_text(upload: Path, encoding: str | None, context: Context, notices: list[Notice]) -> bytes:
     content = _read_bytes(upload, context)
     context.monitor.checkpoint()
+    if encoding is None and content.isascii() and b"\0" not in content:
+        return content.removesuffix(_END_OF_FILE)
     # A table is all digits and punctuation, which the default threshold takes for a wrong decoding.
     match = charset_normalizer.from_bytes(
         content,
@@ -38,8 +42,7 @@ def read_text(upload: Path, encoding: str | None, context: Context, notices: lis
     if match.encoding == "cp1252" and not encoding:
         message = "The file was read as Windows-1252. If names or levels look wrong, give its `encoding`."
         notices.append(Notice("encoding_assumed", message))
-    # DOS programs end a file with Ctrl-Z.
-    return content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
+    return content.removeprefix(codecs.BOM_UTF8).removesuffix(_END_OF_FILE)
 
 
 def _read_bytes(upload: Path, context: Context) -> bytes:

@@ -104,8 +104,9 @@ def test_formatted_numbers(loader, cells, numbers):
 
 
 @pytest.mark.parametrize("stray", ["0x1F", "5%", "€5", "inf", "1_000", "1e400", "true"])
-def test_a_cell_unlike_the_others_is_never_retyped(loader, stray):
-    loader.upload("a,y\n" + "1,1\n2,1\n" * 2000 + f"{stray},1\n")
+@pytest.mark.parametrize("rows", ["1,1\n2,1\n", "1.5,1\n2.25,1\n"], ids=["integers", "fractions"])
+def test_a_cell_unlike_the_others_is_never_retyped(loader, stray, rows):
+    loader.upload("a,y\n" + rows * 2000 + f"{stray},1\n")
     with refused("data.dataset_id", "Row 4000 of column 'a'"):
         loader.train(target="y")
 
@@ -133,6 +134,12 @@ def test_other_columns_settle_the_decimal_mark(loader):
     loader.upload("a;y\n0,5;1.234\n1,250;678\n")
     found = loader.train(target="y")
     assert (found.x.tolist(), found.y.tolist()) == ([[0.5], [1.25]], [1234, 678])
+    loader.upload("a;y\n0.5;1.234\n1.25;678\n")
+    assert loader.train(target="y").y.tolist() == [1.234, 678]
+
+
+def test_a_no_break_space_makes_no_new_level(loader):
+    assert loader.upload("a,y\nNew York,1\nNew\N{NO-BREAK SPACE}York,2\n").columns[0].levels == ["New York"]
 
 
 def test_numbers_can_be_names(loader):
