@@ -1,0 +1,57 @@
+"""Accelerated proximal gradient steps: the minimiser for any penalty that has a proximal operator."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from solvers.arrays import Vector
+from solvers.quadratic.hessian import Hessian
+from solvers.quadratic.minimiser import Effort, IterativeMinimiser
+from solvers.runtime import checkpoint
+
+# The minimiser of ½‖u − point‖² + threshold · R(u), on flattened points.
+Prox = Callable[[Vector, float], Vector]
+
+
+class ProximalGradient(IterativeMinimiser):
+    """The step is as long as the curvature met so far allows. Momentum restarts whenever it points uphill."""
+
+    def __init__(self, hessian: Hessian, prox: Prox, effort: Effort) -> None:
+        self._hessian, self._prox, self._effort = hessian, prox, effort
+        probe = np.cos(np.arange(hessian.size))
+        self._curvature = max(float(probe @ hessian.times(probe) / (probe @ probe or 1)), 0.0) or 1.0
+        # Restarts come about every √(condition number) steps, which tells how far a short step is from the end.
+        self._longest_run = 3
+
+    def descend(
+        self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
+    ) -> None:
+        slope = gradient + self._hessian.times(point - anchor)
+        ahead, slope_ahead, run, gained = point.copy(), slope, 0, 0.0
+        for _ in range(self._effort.limit):
+            checkpoint()
+            new, response = self._step(ahead, slope_ahead, strength)
+            step, stride, new_slope = new - ahead, new - point, slope_ahead + response
+            point[:] = new
+            gain = self._curvature * float(step @ step) / 2
+            gained, run = gained + gain, run + 1
+            self._effort.steps += 1
+            self._longest_run = max(self._longest_run, run)
+            lost_in_rounding = step @ step <= 1e-30 * (new @ new)
+            if lost_in_rounding or gain * self._longest_run**2 <= max(slack, share * gained):
+                return
+            if step @ stride < 0:
+                run, new_slope = 0, gradient + self._hessian.times(point - anchor)
+            momentum = run / (run + 3)
+            ahead, slope_ahead, slope = new + momentum * stride, new_slope + momentum * (new_slope - slope), new_slope
+
+    def _step(self, point: Vector, slope: Vector, strength: float) -> tuple[Vector, Vector]:
+        """The next point, and the change of the slope on the way there."""
+        while True:
+            new = self._prox(point - slope / self._curvature, strength / self._curvature)
+            step = new - point
+            response = self._hessian.times(step)
+            bend, length = float(step @ response), float(step @ step)
+            if not bend > self._curvature * length:
+                return new, response
+            self._curvature = 1.2 * bend / length
