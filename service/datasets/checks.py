@@ -11,6 +11,7 @@ from service.schemas.data import Data
 from solvers.errors import ProblemError
 
 OUT_OF_RANGE = f"is NaN, infinite or beyond ±{LARGEST_NUMBER:g}, where squares overflow"
+NO_TASKS = "This method fits one task. /v1/methods lists those that fit several."
 _MAX_LISTED = 20
 _MAX_NAME_LENGTH = 80
 

@@ -52,12 +52,16 @@ class ColumnEncoding(_Untrusted):
 class Encoding(_Untrusted):
     """Arrays have `names`, or nothing for the default names. Tables have `columns` and roles."""
 
-    width: int = Field(ge=1, lt=2**53)
+    width: int = Field(ge=0, lt=2**53)
     names: list[str] | None = None
     columns: list[ColumnEncoding] | None = None
     has_labels: bool = False
     has_offset: bool = False
+    has_tasks: bool = False
+    # Several targets. Those of arrays are named 0, 1 and so on.
+    targets: list[str] | None = None
     target: str | None = None
+    task_column: str | None = None
     weight_column: str | None = None
     offset_column: str | None = None
     id_column: str | None = None

@@ -64,6 +64,8 @@ def _store(upload: Path, options: UploadOptions, folder: Path, context: Context)
 def _describe_target(arrays: Arrays) -> list[ColumnDescription]:
     if arrays.labels is not None:
         return [_describe(Column("y", "text", 0, levels=arrays.labels.names))]
+    if arrays.y_matrix is not None:
+        return [_describe(Column(f"y{task}", "number", 0, y)) for task, y in enumerate(arrays.y_matrix.T)]
     return [] if arrays.y is None else [_describe(Column("y", "number", 0, arrays.y))]
 
 

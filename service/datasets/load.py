@@ -1,9 +1,10 @@
 """A request's `data` to the arrays that the solvers take."""
 
-from service.datasets.arrays import Arrays, inline_arrays, match_arrays, train_on_arrays
+from service.datasets.arrays import Arrays, inline_arrays
 from service.datasets.checks import refuse_options, unknown_name
 from service.datasets.encoding import Encoding
-from service.datasets.observations import Observations
+from service.datasets.matrices import match_arrays, train_on_arrays
+from service.datasets.observations import Needs, Observations
 from service.datasets.storage import open_dataset
 from service.datasets.table import Table
 from service.datasets.tables import match_table, train_on_table
@@ -15,25 +16,36 @@ from solvers.errors import ProblemError
 __all__ = ["Encoding", "feature_positions", "load_matching", "load_training"]
 
 _SOURCES = ("x", "x_sparse", "records", "dataset_id")
-_ARRAY_OPTIONS = ("feature_names", "y", "labels", "weights", "offset")
+_ARRAY_OPTIONS = ("feature_names", "y", "labels", "y_matrix", "task_ids", "x_unlabelled", "weights", "offset")
 _TRAINING_OPTIONS = ("features", "exclude", "categorical", "group_column", "fold_column", "time_column")
-_TABLE_OPTIONS = ("target", "weight_column", "offset_column", "id_column", *_TRAINING_OPTIONS)
-_SCORING_OPTIONS = ("y", "labels", "weights", "target", "weight_column")
+_TABLE_OPTIONS = ("target", "targets", "task_column", "weight_column", "offset_column", "id_column", *_TRAINING_OPTIONS)
+_SCORING_OPTIONS = ("y", "labels", "y_matrix", "weights", "target", "targets", "weight_column")
 
 
 def load_training(
-    data: Data, context: Context, *, drop_first_level: bool, allow_sparse: bool
+    data: Data,
+    context: Context,
+    *,
+    drop_first_level: bool,
+    allow_sparse: bool,
+    allow_tasks: bool = False,
+    without_features: bool = False,
+    keep_unlabelled: bool = False,
 ) -> tuple[Observations, Encoding]:
-    """The rows to fit, and how to read later rows the same way. Without `allow_sparse` the matrix is dense."""
+    """The rows to fit, and how to read later rows the same way.
+
+    Without `allow_sparse` the matrix is dense. With `without_features` it has no columns, and `x` is optional.
+    """
+    needs = Needs(drop_first_level, allow_sparse, allow_tasks, without_features, keep_unlabelled)
     source = _open(data, "data", context)
     if isinstance(source, Arrays):
-        return train_on_arrays(source, context, allow_sparse=allow_sparse)
-    return train_on_table(source, data, context, drop_first_level=drop_first_level, allow_sparse=allow_sparse)
+        return train_on_arrays(source, needs, context)
+    return train_on_table(source, data, needs, context)
 
 
 def load_matching(data: Data, encoding: Encoding, context: Context, *, field: str, with_target: bool) -> Observations:
     """Rows to score or predict, with the training data's features. The matrix may be sparse."""
-    refuse_options(data, _TRAINING_OPTIONS, field, "it applies only to the training data")
+    refuse_options(data, (*_TRAINING_OPTIONS, "x_unlabelled"), field, "it applies only to the training data")
     if not with_target:
         refuse_options(data, _SCORING_OPTIONS, field, "a prediction uses no target and no weights")
     source = _open(data, field, context)
@@ -53,7 +65,8 @@ def feature_positions(name: str, observations: Observations, field: str) -> list
 
 def _open(data: Data, field: str, context: Context) -> Arrays | Table:
     given = [source for source in _SOURCES if getattr(data, source) is not None]
-    if len(given) != 1:
+    has_target = any(target is not None for target in (data.y, data.labels, data.y_matrix))
+    if len(given) > 1 or not (given or has_target):
         message = "Give exactly one of `x`, `x_sparse`, `records` and `dataset_id`, with at least one row."
         raise ProblemError(f"{field}.{given[1] if given else 'x'}", message)
     source: Arrays | Table

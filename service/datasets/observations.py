@@ -18,6 +18,17 @@ class Categories:
     codes: NDArray[np.int64]
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What a method asks of its training data."""
+
+    drop_first_level: bool
+    allow_sparse: bool
+    allow_tasks: bool
+    without_features: bool
+    keep_unlabelled: bool
+
+
 @dataclass
 class Observations:
     """Finite numbers with one entry per row. Arrays may be read-only maps of a stored dataset."""
@@ -39,6 +50,13 @@ class Observations:
     ids: list[str] | None = None
     # Each row's number in the caller's table, where some were left out.
     source_rows: NDArray[np.int64] | None = None
+    # In place of `y`: a column for each of `target_names`.
+    y_matrix: NDArray[np.float64] | None = None
+    target_names: list[str] | None = None
+    # Each row's task, beside `y` or `labels`.
+    tasks: Categories | None = None
+    # Set where unlabelled rows are kept. Their numbers (target, weight, offset, time) are 0 and their codes -1.
+    labelled: NDArray[np.bool_] | None = None
     notices: list[Notice] = field(default_factory=list)
 
     @cached_property

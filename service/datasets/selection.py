@@ -3,14 +3,14 @@
 import unicodedata
 from collections import defaultdict
 
-from service.datasets.checks import listed, quoted, unknown_name
+from service.datasets.checks import listed, quoted, refuse_options, unknown_name
 from service.datasets.spelling import clean
 from service.datasets.table import Column, Table
 from service.schemas.data import Data
 from solvers.errors import Notice, ProblemError
 
-_ROLES = ("target", "weight_column", "offset_column", "time_column", "group_column", "fold_column", "id_column")
-_ROLES_THAT_TAKE_TEXT = ("target", "group_column", "fold_column", "id_column")
+_ROLES_THAT_TAKE_TEXT = ("target", "task_column", "group_column", "fold_column", "id_column")
+_ROLES = (*_ROLES_THAT_TAKE_TEXT, "weight_column", "offset_column", "time_column")
 # With fewer rows, levels that all differ may be chance.
 _FEWEST_IDS = 8
 _DISTINCT_SHARE_OF_IDS = 0.9
@@ -24,23 +24,35 @@ def find_column(table: Table, name: str, field: str) -> Column:
     return column
 
 
-def find_roles(table: Table, data: Data) -> dict[str, Column]:
+def find_targets(table: Table, names: list[str] | None, field: str) -> list[Column]:
+    targets = [find_column(table, name, field) for name in names or []]
+    if len({column.name for column in targets}) < len(targets):
+        raise ProblemError(field, "A column is listed twice.")
+    return targets
+
+
+def find_roles(table: Table, data: Data, targets: list[Column]) -> dict[str, Column]:
     roles = {role: find_column(table, name, f"data.{role}") for role in _ROLES if (name := getattr(data, role))}
-    if "target" not in roles:
+    if targets and not roles.keys().isdisjoint({"target", "task_column"}):
+        raise ProblemError("data.targets", "It takes the place of `target` and `task_column`.")
+    if not targets and "target" not in roles:
         raise ProblemError("data.target", f"Name the column to predict. The choices are {listed([*table.columns])}.")
     for role, column in roles.items():
-        if role != "target" and column is roles["target"]:
+        if role != "target" and any(column is target for target in targets or [roles["target"]]):
             raise ProblemError(f"data.{role}", f"Column {quoted(column.name)} is the target.")
     return roles
 
 
 def choose_features(
-    table: Table, data: Data, roles: dict[str, Column], notices: list[Notice]
+    table: Table, data: Data, roles: dict[str, Column], targets: list[Column], notices: list[Notice], *, wanted: bool
 ) -> tuple[list[Column], set[str]]:
     """The feature columns in order, and the names of the columns that are listed as categorical."""
     categorical = {find_column(table, name, "data.categorical").name for name in data.categorical or []}
-    role_of = {column.name: role for role, column in roles.items()}
-    if data.features is not None:
+    role_of = {column.name: role for role, column in roles.items()} | {column.name: "target" for column in targets}
+    if not wanted:
+        refuse_options(data, ("features", "exclude"), "data", "this method uses the target alone")
+        features = []
+    elif data.features is not None:
         features = _listed_features(table, data, role_of)
     else:
         unwanted = {find_column(table, name, "data.exclude").name for name in data.exclude or []} | role_of.keys()

@@ -22,7 +22,8 @@ from solvers.errors import ProblemError
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 _DATASET_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
-_VECTORS = ("y", "weights", "offset")
+_NUMBERS = ("y", "weights", "offset", "y_matrix", "x_unlabelled")
+_CATEGORIES = ("labels", "tasks")
 _COLUMN_FACTS = ("name", "type", "missing", "levels", "fault", "note", "day_first")
 # Linux can enter every page at once, which is cheaper than a fault for each during the first pass.
 _MAP_FLAGS = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
@@ -50,9 +51,9 @@ def open_dataset(dataset_id: str, field: str, context: Context) -> Arrays | Tabl
 def _save_arrays(arrays: Arrays, folder: Path) -> dict[str, Any]:
     x = arrays.x
     parts = {"x": x} if isinstance(x, np.ndarray) else {"values": x.data, "indices": x.indices, "indptr": x.indptr}
-    parts |= {name: values for name in _VECTORS if (values := getattr(arrays, name)) is not None}
-    if arrays.labels is not None:
-        parts["labels"] = arrays.labels.codes
+    parts |= {name: values for name in _NUMBERS if (values := getattr(arrays, name)) is not None}
+    categories = {name: found for name in _CATEGORIES if (found := getattr(arrays, name)) is not None}
+    parts |= {name: found.codes for name, found in categories.items()}
     for name, values in parts.items():
         _write(folder / f"{name}.npy", values.shape, [values])
     return {
@@ -60,7 +61,7 @@ def _save_arrays(arrays: Arrays, folder: Path) -> dict[str, Any]:
         "shape": x.shape,
         "parts": list(parts),
         "feature_names": arrays.feature_names,
-        "classes": arrays.labels and arrays.labels.names,
+        "names": {name: found.names for name, found in categories.items()},
         "first_index": arrays.first_index,
     }
 
@@ -72,13 +73,9 @@ def _open_arrays(manifest: dict[str, Any], folder: Path) -> Arrays:
     else:
         x = csr_array((parts["values"], parts["indices"], parts["indptr"]), tuple(manifest["shape"]))
         x.has_canonical_format = True
-    return Arrays(
-        x,
-        manifest["feature_names"],
-        labels=Categories(manifest["classes"], parts["labels"]) if "labels" in parts else None,
-        first_index=manifest["first_index"],
-        **{name: parts.get(name) for name in _VECTORS},
-    )
+    fields: dict[str, Any] = {name: parts.get(name) for name in _NUMBERS}
+    fields |= {name: Categories(names, parts[name]) for name, names in manifest["names"].items()}
+    return Arrays(x, manifest["feature_names"], first_index=manifest["first_index"], **fields)
 
 
 def _save_table(table: Table, folder: Path) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class SparseMatrix(Request):
 
 
 class Data(Request):
-    """Exactly one of `x`, `x_sparse`, `records` and `dataset_id`, with the options that go with it."""
+    """Exactly one of `x`, `x_sparse`, `records` and `dataset_id`, with its options. A signal has only `y`."""
 
     x: Matrix | None = None
     """Rows of numbers, all of one length."""
@@ -66,6 +66,12 @@ class Data(Request):
     """Arrays: each row's numeric target."""
     labels: list[str] | None = None
     """Arrays: each row's class, in place of `y`."""
+    y_matrix: Matrix | None = None
+    """Arrays: a column of targets for each task, in place of `y`."""
+    task_ids: list[str] | None = None
+    """Arrays: the task that each row belongs to."""
+    x_unlabelled: Matrix | None = None
+    """Arrays, under `laplacian`: further rows that have no target."""
     weights: Vector | None = None
     """Arrays: each row's weight, not negative."""
     offset: Vector | None = None
@@ -73,6 +79,10 @@ class Data(Request):
 
     target: str | None = None
     """Tables: the column to predict. Rows where it is missing are left out."""
+    targets: list[str] | None = None
+    """Tables: a number column for each task, in place of `target`. Rows that lack any of them are left out."""
+    task_column: str | None = None
+    """Tables: the column with the task that each row belongs to."""
     features: list[str] | None = None
     """Tables: the columns to predict from, in this order. By default every usable column that has no role."""
     exclude: list[str] | None = None

@@ -34,6 +34,8 @@ class _Numbers:
 _SPARSE = {"indptr": _Numbers(type_code="i"), "indices": _Numbers(type_code="i"), "values": _Numbers()}
 _DATA = {
     "x": _Numbers(has_rows=True),
+    "x_unlabelled": _Numbers(has_rows=True),
+    "y_matrix": _Numbers(has_rows=True),
     "y": _Numbers(),
     "weights": _Numbers(),
     "offset": _Numbers(),

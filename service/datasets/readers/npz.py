@@ -15,7 +15,8 @@ from service.datasets.levels import categorise
 from service.work.context import Context
 from solvers.errors import Notice, ProblemError
 
-_KNOWN = ("x", "y", "weights", "offset", "feature_names")
+_MATRICES = ("x", "y_matrix", "x_unlabelled")
+_KNOWN = (*_MATRICES, "y", "weights", "offset", "task_ids", "feature_names")
 _BYTES_PER_TEXT = 72
 
 
@@ -28,17 +29,19 @@ def read_npz(upload: Path, context: Context, notices: list[Notice]) -> Arrays:
     )
     reserve_memory(held + sum(array.nbytes for array in found.values()), "Converting the arrays", "body", context)
     context.monitor.checkpoint()
-    y = found.get("y")
-    has_labels = y is not None and y.dtype.kind in "USb"
-    numbers = {name: _numbers(found[name], name) for name in ("weights", "offset") if name in found}
-    arrays = Arrays(
-        _numbers(found["x"], "x"),
-        _texts(found["feature_names"], "feature_names") if "feature_names" in found else None,
-        y=None if y is None or has_labels else _numbers(y, "y"),
-        labels=categorise(_texts(found["y"], "y")) if has_labels else None,
-        weights=numbers.get("weights"),
-        offset=numbers.get("offset"),
-    )
+    if "y" in found and found["y"].ndim == 2 and found["y"].shape[1] > 1 and "y_matrix" not in found:
+        found["y_matrix"] = found.pop("y")
+    fields: dict[str, Any] = {}
+    if "y" in found and found["y"].dtype.kind in "USb":
+        fields["labels"] = categorise(_texts(found.pop("y"), "y"))
+    if "task_ids" in found:
+        fields["tasks"] = categorise(_texts(found.pop("task_ids"), "task_ids"))
+    if "feature_names" in found:
+        fields["feature_names"] = _texts(found.pop("feature_names"), "feature_names")
+    fields |= {name: _numbers(array, name) for name, array in found.items()}
+    if "x" not in fields:
+        fields["x"] = np.empty((len(fields["labels"].codes if "labels" in fields else fields.get("y", ())), 0))
+    arrays = Arrays(**fields)
     check_arrays(arrays, "body")
     return arrays
 
@@ -48,7 +51,7 @@ def _read_members(upload: Path, context: Context, notices: list[Notice]) -> dict
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         if "X" in members and "x" not in members:
             members["x"] = members.pop("X")
-        if "x" not in members:
+        if "x" not in members and not {"y"} <= members.keys() <= {"y", "weights"}:
             message = f"An npz needs an array named x, as from np.savez(file, x=x, y=y). It has {listed([*members])}."
             raise ProblemError("body", message)
         if others := [name for name in members if name not in _KNOWN]:
@@ -70,10 +73,10 @@ def _read_members(upload: Path, context: Context, notices: list[Notice]) -> dict
 
 
 def _shaped(array: NDArray[Any], name: str) -> NDArray[Any]:
-    if name != "x" and array.ndim == 2 and array.shape[1] == 1:
+    if name not in _MATRICES and array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
-    if array.ndim != (2 if name == "x" else 1):
-        wanted = "rows and columns" if name == "x" else "one dimension"
+    if array.ndim != (2 if name in _MATRICES else 1):
+        wanted = "rows and columns" if name in _MATRICES else "one dimension"
         raise ProblemError(f"body.{name}", f"The array must have {wanted}, but its shape is {array.shape}.")
     return array
 
@@ -89,6 +92,8 @@ def _texts(array: NDArray[Any], name: str) -> list[str]:
     array = _shaped(array, name)
     if array.dtype.kind == "b":
         array = np.where(array, "true", "false")
+    if array.dtype.kind in "iu":
+        array = array.astype(str)
     if array.dtype.kind not in "US":
         raise ProblemError(f"body.{name}", f"The array must hold text, not {array.dtype.name}.")
     # By way of UTF-8, which refuses code points that could not be stored.

@@ -31,8 +31,9 @@ class Loader:
         return ingest(file, UploadOptions(**options), folder, self.context)
 
     def train(self, *, drop_first_level=False, allow_sparse=True, **data):
+        needs = {name: data.pop(name, False) for name in ("allow_tasks", "without_features", "keep_unlabelled")}
         observations, encoding = load_training(
-            self._data(data), self.context, drop_first_level=drop_first_level, allow_sparse=allow_sparse
+            self._data(data), self.context, drop_first_level=drop_first_level, allow_sparse=allow_sparse, **needs
         )
         self.encoding = Encoding.model_validate_json(encoding.model_dump_json(exclude_defaults=True))
         return observations
@@ -42,7 +43,7 @@ class Loader:
         return load_matching(self._data(data), self.encoding, self.context, field=field, with_target=with_target)
 
     def _data(self, data):
-        if data.keys().isdisjoint({"x", "x_sparse", "records", "dataset_id"}):
+        if self.uploads and data.keys().isdisjoint({"x", "x_sparse", "records", "dataset_id"}):
             data["dataset_id"] = str(self.uploads)
         return Data(**data)
 

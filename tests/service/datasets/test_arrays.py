@@ -51,7 +51,8 @@ def test_waits_for_the_memory_of_a_dense_copy(loader):
 @pytest.mark.parametrize(
     ("change", "field", "words"),
     [
-        ({"x": None}, "x", "exactly one"),
+        ({"x": None}, "x", "needs features"),
+        ({"x": None, "y": None}, "x", "exactly one"),
         ({"dataset_id": "a"}, "dataset_id", "exactly one"),
         ({"x": [[], []]}, "x", "at least one"),
         ({"x": [[1, 2], [-1e151, 4]]}, "x", "Row 1, column 0"),
@@ -104,7 +105,7 @@ def test_later_arrays_must_fit_the_model(loader):
 @pytest.mark.parametrize(
     "encoding",
     [
-        {"width": 0},
+        {"width": -1},
         {"width": 2, "names": ["a"]},
         {"width": 2, "columns": [{"name": "a"}]},
         {"width": 1, "columns": [{"name": "a", "mean": np.nan}]},
