@@ -1,7 +1,9 @@
 """Puts the service's parts together, runs them, and takes them down in order."""
 
+import asyncio
 import signal
 import socket
+import time
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
@@ -28,25 +30,28 @@ from service.store.jobs import JobStore
 
 # Longer than the idle time of common proxies and client pools, so that they close first.
 _KEEP_ALIVE_SECONDS = 95
+_DRAIN_POLL_SECONDS = 0.05
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, runner: JobRunner) -> None:
+    def __init__(self, config: uvicorn.Config, runner: JobRunner, drain_seconds: float) -> None:
         super().__init__(config)
         self._runner = runner
+        self._drain_seconds = drain_seconds
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A second Ctrl-C sets `force_exit`."""
         log("draining")
+        deadline = time.monotonic() + self._drain_seconds
         self._runner.drain()
         await super().shutdown(sockets)
+        while self._runner.has_running_jobs and time.monotonic() < deadline and not self.force_exit:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
 
 def run_server(settings: Settings, performer: str = "service.work.tasks") -> None:
     """`performer` is the module that workers hand their tasks to."""
     configure_logs(settings.log_level)
-    # uvicorn raises the signal again once it has drained, which would end the process before its jobs have.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
     uvloop.run(_serve(settings, performer))
     log("stopped")
 
@@ -82,7 +87,10 @@ async def _serve(settings: Settings, performer: str) -> None:
         )
         host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
         log("listening", url=f"http://{host}:{listener.getsockname()[1]}", data_dir=folder.root, workers=shares.workers)
-        await _Server(config, runner).serve([listener])
+        # uvicorn raises the signal again once it has drained, which would skip the clean-up and its exit status.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        await _Server(config, runner, settings.drain_seconds).serve([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

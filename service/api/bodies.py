@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from starlette.requests import ClientDisconnect, Request
@@ -21,7 +21,7 @@ _PIECE_BYTES = MEBIBYTE
 
 
 class Received:
-    """A body, in memory until it outgrows that or `save` is called."""
+    """A body, in memory unless it is saved."""
 
     def __init__(self, folder: DataFolder, hashed: bool) -> None:
         self.size = 0
@@ -30,14 +30,19 @@ class Received:
         self._hash = hashlib.sha256() if hashed else None
         self._unsaved: list[bytes] = []
         self._path: Path | None = None
+        self._writing: asyncio.Future[None] | None = None
 
     @property
     def body(self) -> Body:
         return self._path or b"".join(self._unsaved)
 
     @property
+    def path(self) -> Path:
+        assert self._path is not None
+        return self._path
+
+    @property
     def digest(self) -> str:
-        """Of what was saved."""
         assert self._hash is not None
         return self._hash.hexdigest()
 
@@ -46,26 +51,34 @@ class Received:
         self.size += len(chunk)
         self.unsaved_bytes += len(chunk)
 
-    async def save(self) -> Path:
-        if self._path is None:
-            self._path = self._folder.new_scratch_path()
-        elif not self._unsaved:
-            return self._path
-        await asyncio.to_thread(self._write, self._path)
-        return self._path
+    async def begin_saving(self) -> None:
+        """Writes what has arrived in the background, while the next piece arrives."""
+        await self._written()
+        self._path = self._path or self._folder.new_scratch_path()
+        self._writing = asyncio.get_running_loop().run_in_executor(None, self._write, self._path, self._unsaved)
+        self._unsaved, self.unsaved_bytes = [], 0
+
+    async def finish_saving(self) -> None:
+        await self.begin_saving()
+        await self._written()
 
     async def discard(self) -> None:
         if self._path is not None:
+            with suppress(OSError):
+                await self._written()
             await asyncio.to_thread(self._path.unlink, missing_ok=True)
 
-    def _write(self, path: Path) -> None:
+    async def _written(self) -> None:
+        if self._writing is not None:
+            await asyncio.shield(self._writing)
+
+    def _write(self, path: Path, chunks: list[bytes]) -> None:
+        # Joined, so that this thread takes the GIL back a few times per piece and not per chunk.
+        piece = b"".join(chunks)
         with path.open("ab") as file:
-            file.writelines(self._unsaved)
+            file.write(piece)
         if self._hash is not None:
-            for chunk in self._unsaved:
-                self._hash.update(chunk)
-        self._unsaved.clear()
-        self.unsaved_bytes = 0
+            self._hash.update(piece)
 
 
 class Spool:
@@ -79,7 +92,7 @@ class Spool:
 
     @asynccontextmanager
     async def receive(self, request: Request, limit: str, *, to_keep: bool = False) -> AsyncIterator[Received]:
-        """`limit` names the setting that bounds its size. A body to keep is always saved, and has a digest."""
+        """`limit` names the setting that bounds its size. A body to keep always has a path and a digest."""
         declared = int(request.headers.get("content-length", 0))
         self._check_size(declared, limit)
         self._check_budget(declared)
@@ -95,10 +108,11 @@ class Spool:
                 self._check_budget(len(chunk))
                 self._reserved += len(chunk)
                 received.append(chunk)
-                on_disk = to_keep or received.size >= _PIECE_BYTES
-                if received.unsaved_bytes >= _PIECE_BYTES or (on_disk and not more):
+                if received.unsaved_bytes >= _PIECE_BYTES:
                     self._check_free_space(received.unsaved_bytes)
-                    await received.save()
+                    await received.begin_saving()
+            if to_keep or received.size >= _PIECE_BYTES:
+                await received.finish_saving()
             yield received
         finally:
             self._reserved -= received.size

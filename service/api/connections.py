@@ -1,14 +1,40 @@
-"""Closing connections that stall where the application cannot see them."""
+"""What has to be handled on the connection, where the application cannot see it."""
 
 import asyncio
+import sys
 from typing import Any
 
+from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _MOST_HEADER_BYTES = 64 * 1024
 
 
-class WatchedConnection(HttpToolsProtocol):
+class _NeverUpgraded(HttpToolsProtocol):
+    """Serves a request that offers an upgrade as plain HTTP/1.1. Java's HttpClient offers h2c by default.
+
+    The parser skips the body of such a request, so it is parsed again without the offer.
+    """
+
+    def data_received(self, data: bytes) -> None:
+        self._arriving = data
+        super().data_received(data)
+        self._arriving = b""
+
+    def _should_upgrade(self) -> bool:
+        return self._get_upgrade() is not None
+
+    def handle_websocket_upgrade(self) -> None:
+        """uvicorn calls this, for any upgrade accepted above, while it handles the parser's exception."""
+        stopped = sys.exception()
+        assert isinstance(stopped, HttpParserUpgrade)
+        lines = [b"%b %b HTTP/1.1" % (self.parser.get_method(), self.url)]
+        lines += [b"%b: %b" % (name, value) for name, value in self.headers if name != b"upgrade"]
+        self.parser = HttpRequestParser(self)
+        self.data_received(b"\r\n".join([*lines, b"", self._arriving[stopped.args[0] :]]))
+
+
+class WatchedConnection(_NeverUpgraded):
     """Drops a peer that stops in its headers, goes on with a refused body, or does not read its reply.
 
     One timer per connection looks for progress, so that requests pay nothing for it.

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -68,29 +67,29 @@ class JobRunner:
         self._last_turn: Counter[str] = Counter()
         self._clock = itertools.count(1)
         self._work_to_do = asyncio.Event()
-        self._drain_deadline: float | None = None
+        self._draining = False
 
     async def __aenter__(self) -> Self:
         self._dispatcher = asyncio.create_task(self._dispatch())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Running jobs get the rest of the drain time, and then go back in the queue."""
-        deadline = self.drain()
-        await asyncio.wait([self._dispatcher], timeout=_RETRY_SECONDS)
+        """Jobs that are still running go back in the queue, here or else at the next start."""
         self._dispatcher.cancel()
-        await self._wait_for_attempts(deadline - time.monotonic())
         for attempt in self._attempts.values():
             attempt.stop()
-        await self._wait_for_attempts(2 * _RETRY_SECONDS)
+        if self._recorders:
+            await asyncio.wait(self._recorders.values(), timeout=2 * _RETRY_SECONDS)
 
-    def drain(self) -> float:
-        """Starts no more jobs, and lets go of callers who wait for one. Returns when running jobs must stop."""
-        self._drain_deadline = self._drain_deadline or time.monotonic() + self._settings.drain_seconds
-        self.wake()
+    @property
+    def has_running_jobs(self) -> bool:
+        return bool(self._attempts)
+
+    def drain(self) -> None:
+        """Starts no more jobs, and lets go of callers who wait for one."""
+        self._draining = True
         for ending in self._endings.values():
             ending.set()
-        return self._drain_deadline
 
     def wake(self) -> None:
         """Says that a job was queued."""
@@ -106,7 +105,7 @@ class JobRunner:
         """The job as soon as it has ended, or as it stands after `seconds`."""
         ending = self._endings.setdefault(id, asyncio.Event())
         job = await self._store.get(tenant, id)
-        if job.status in UNFINISHED and seconds > 0 and self._drain_deadline is None:
+        if job.status in UNFINISHED and seconds > 0 and not self._draining:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await ending.wait()
@@ -124,7 +123,7 @@ class JobRunner:
         return job
 
     async def _dispatch(self) -> None:
-        while self._drain_deadline is None:
+        while not self._draining:
             self._work_to_do.clear()
             claim = await _persist(self._claim) if len(self._attempts) < self._shares.jobs else None
             if claim is None:
@@ -181,10 +180,6 @@ class JobRunner:
     def _announce_end(self, id: str) -> None:
         if ending := self._endings.get(id):
             ending.set()
-
-    async def _wait_for_attempts(self, seconds: float) -> None:
-        if self._recorders:
-            await asyncio.wait(self._recorders.values(), timeout=max(seconds, 0))
 
 
 async def _persist(change: Callable[[], Awaitable[T]]) -> T:

@@ -70,23 +70,23 @@ class DatasetStore:
         return DatasetPage(items=[DatasetSummary.model_validate(row) for row in rows], next_cursor=following)
 
     async def delete(self, tenant: str, id: str) -> None:
-        if not await self._remove(_is(tenant, id)):
-            await self.get(tenant, id)
-            raise ServiceError("dataset_in_use", "A job that has not finished needs this dataset.")
+        def delete_one(db: Connection) -> None:
+            _read(db, tenant, id)
+            if not self._remove(db, _is(tenant, id)):
+                raise ServiceError("dataset_in_use", "A job that has not finished needs this dataset.")
+
+        await self._database.run(delete_one)
 
     async def expire(self, before: float) -> int:
-        return await self._remove(datasets.c.uploaded_at < before)
+        return await self._database.run(lambda db: self._remove(db, datasets.c.uploaded_at < before))
 
-    async def _remove(self, condition: ColumnElement[bool]) -> int:
-        def remove(db: Connection) -> int:
-            query = delete(datasets).where(condition, ~_IS_NEEDED).returning(datasets.c.tenant, datasets.c.id)
-            rows = db.execute(query).all()
-            db.commit()
-            for row in rows:
-                shutil.rmtree(self._folder.datasets(row.tenant) / row.id, ignore_errors=True)
-            return len(rows)
-
-        return await self._database.run(remove)
+    def _remove(self, db: Connection, condition: ColumnElement[bool]) -> int:
+        query = delete(datasets).where(condition, ~_IS_NEEDED).returning(datasets.c.tenant, datasets.c.id)
+        rows = db.execute(query).all()
+        db.commit()
+        for row in rows:
+            shutil.rmtree(self._folder.datasets(row.tenant) / row.id, ignore_errors=True)
+        return len(rows)
 
 
 def _is(tenant: str, id: str) -> ColumnElement[bool]:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, delete, func, insert, select, update
 
@@ -91,9 +92,9 @@ class JobStore:
     async def get(self, tenant: str, id: str) -> JobSummary:
         return await self._database.run(lambda db: _read(db, tenant, id))
 
-    async def result(self, tenant: str, id: str) -> bytes:
+    def open_result(self, tenant: str, id: str) -> BinaryIO:
         try:
-            return await asyncio.to_thread((self._place(tenant, id) / RESULT_FILE).read_bytes)
+            return (self._place(tenant, id) / RESULT_FILE).open("rb")
         except FileNotFoundError:
             raise _not_found() from None
 

@@ -35,7 +35,7 @@ def add_to(app: FastAPI, parts: Parts) -> None:
             if stored := await parts.datasets.renew(tenant, id):
                 return stored
             async with parts.folder.staging() as staged:
-                task = Ingest(parts.folder.datasets(tenant), await received.save(), options, staged)
+                task = Ingest(parts.folder.datasets(tenant), received.path, options, staged)
                 description = await unless_hung_up(request, parts.engine.run(task, tenant))
                 return await parts.datasets.add(tenant, id, received.size, description, staged)
 

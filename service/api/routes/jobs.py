@@ -1,9 +1,11 @@
 """Submitting, following, cancelling and deleting jobs."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO
 
 import orjson
 from fastapi import FastAPI, Header, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
 from service.api.bodies import Received
 from service.api.guard import tenant_of
@@ -12,6 +14,7 @@ from service.api.openapi import WORK_PROBLEMS, json_body, problems
 from service.api.parts import Parts
 from service.api.routes.paging import DEFAULT_LIMIT, Cursor, Limit
 from service.engines.tasks import Check
+from service.limits import MEBIBYTE
 from service.schemas.examples import FIT_EXAMPLES
 from service.schemas.fit import FitSpec
 from service.schemas.jobs import Job, JobPage, JobStatus, JobSummary
@@ -33,17 +36,26 @@ IdempotencyKey = Annotated[
 _LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
 
 
+def _with_result(summary: bytes, result: BinaryIO) -> Iterator[bytes]:
+    """Splices in a result piece by piece, because it may be far too large to parse or to hold for each caller."""
+    with result:
+        yield summary.removesuffix(b"}") + b',"result":'
+        while piece := result.read(MEBIBYTE):
+            yield piece
+    yield b"}"
+
+
 def add_to(app: FastAPI, parts: Parts) -> None:
-    async def reply(tenant: str, job: JobSummary, status: int = 200) -> Response:
-        content = parts.runner.with_progress(job).model_dump_json(exclude_none=True).encode()
-        if job.status == JobStatus.SUCCEEDED:
-            # Spliced in, because parsing a large result would stall every other request.
-            content = b'%b,"result":%b}' % (content[:-1], await parts.jobs.result(tenant, job.id))
-        return Response(content, status, media_type="application/json")
+    def reply(tenant: str, job: JobSummary, status: int = 200) -> Response:
+        summary = parts.runner.with_progress(job).model_dump_json(exclude_none=True).encode()
+        if job.status != JobStatus.SUCCEEDED:
+            return Response(summary, status, media_type="application/json")
+        pieces = _with_result(summary, parts.jobs.open_result(tenant, job.id))
+        return StreamingResponse(pieces, status, media_type="application/json")
 
     async def check_and_queue(request: Request, submission: Submission, received: Received) -> JobSummary:
         async with parts.folder.staging() as staged:
-            spec = (await received.save()).rename(staged / SPEC_FILE)
+            spec = received.path.rename(staged / SPEC_FILE)
             task = Check(parts.folder.datasets(submission.tenant), spec)
             dataset_ids = orjson.loads(await unless_hung_up(request, parts.engine.run(task, submission.tenant)))
             job = await parts.jobs.add(submission, set(dataset_ids), staged)
@@ -64,7 +76,7 @@ def add_to(app: FastAPI, parts: Parts) -> None:
         async with parts.spool.receive(request, "max_body_bytes", to_keep=True) as received:
             submission = Submission(tenant, idempotency_key, received.digest)
             job = await parts.jobs.screen(submission) or await check_and_queue(request, submission, received)
-        response = await reply(tenant, job, 202)
+        response = reply(tenant, job, 202)
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return response
 
@@ -79,13 +91,13 @@ def add_to(app: FastAPI, parts: Parts) -> None:
     async def get_job(request: Request, id: JobId, wait: Wait = 0) -> Response:
         """The job, with its result or error once it has ended."""
         tenant = tenant_of(request)
-        return await reply(tenant, await unless_hung_up(request, parts.runner.wait(tenant, id, wait)))
+        return reply(tenant, await unless_hung_up(request, parts.runner.wait(tenant, id, wait)))
 
     @app.post("/v1/jobs/{id}/cancel", tags=["jobs"], response_model=Job, responses=problems(404, 422, 507))
     async def cancel_job(request: Request, id: JobId) -> Response:
         """Replies once the computation has stopped. A job that has already ended stays as it is."""
         tenant = tenant_of(request)
-        return await reply(tenant, await parts.runner.cancel(tenant, id))
+        return reply(tenant, await parts.runner.cancel(tenant, id))
 
     @app.delete("/v1/jobs/{id}", tags=["jobs"], status_code=204, responses=problems(404, 422, 507))
     async def delete_job(request: Request, id: JobId) -> None:

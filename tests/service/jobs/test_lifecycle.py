@@ -146,3 +146,8 @@ def test_a_tenant_that_has_not_had_a_turn_goes_before_older_jobs(keyed, hold):
     first.release()
     newcomer.begun()
     assert len(backlog.pids) == 1
+
+
+def test_a_large_result_comes_back_whole(scripted):
+    job = ended(scripted.client, submit(scripted.client, {"padding": 3_000_000}))
+    assert job["result"]["padding"] == "." * 3_000_000
