@@ -17,13 +17,12 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.case import Case
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, CHECKS
 from benchmarks.client import time_regfit
-from benchmarks.data import RealFile
+from benchmarks.custom import CustomCase
 from benchmarks.peers.libraries import PEERS_FOLDER
 from benchmarks.peers.race import Race
-from benchmarks.problem import Problem
-from benchmarks.resources import CHECKS
+from benchmarks.problem import Arrays, Problem
 from benchmarks.server import BenchmarkError, regfit_server
 from benchmarks.timing import Outcome
 
@@ -42,16 +41,12 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def saved_figures(case: Case, problem: Problem) -> Path:
-    """The name changes with the problem, so that figures are never reused for another."""
-    digest = hashlib.sha256(repr((case.data, case.peers, case.folds, f"{problem.lambdas.sum():.8g}")).encode())
-    digest.update(f"{problem.y.sum():.8g}".encode())
-    return PEERS_FOLDER / "figures" / f"{case.name}-{digest.hexdigest()[:12]}.json"
-
-
-def time_peers(race: Race, case: Case, problem: Problem, arguments: argparse.Namespace) -> tuple[list[Outcome], bool]:
+def time_peers(
+    race: Race, case: Case | CustomCase, problem: Problem | Arrays, arguments: argparse.Namespace
+) -> tuple[list[Outcome], bool]:
     """The peers' outcomes, and whether they come from an earlier run."""
-    file = saved_figures(case, problem)
+    digest = hashlib.sha256(case.fingerprint(problem).encode()).hexdigest()[:12]
+    file = PEERS_FOLDER / "figures" / f"{case.name}-{digest}.json"
     if arguments.saved_peers and file.exists():
         return [Outcome(**fields) for fields in json.loads(file.read_text())], True
     if arguments.only == "regfit":
@@ -63,15 +58,19 @@ def time_peers(race: Race, case: Case, problem: Problem, arguments: argparse.Nam
     return outcomes, False
 
 
-def speed_rows(cases: list[Case], arguments: argparse.Namespace) -> Iterator[report.Row]:
+def speed_rows(cases: list[Case | CustomCase], arguments: argparse.Namespace) -> Iterator[report.Row]:
     with closing(Race()) as race, nullcontext() if arguments.only == "peers" else regfit_server() as server:
 
-        def compare(case: Case, seed: int) -> report.Comparison:
-            sample = case.sample(arguments.data, seed)
-            problem = case.problem(sample)
-            ours = time_regfit(server, case, problem) if server else None
+        def compare(case: Case | CustomCase, seed: int) -> report.Comparison:
+            problem, true_features = case.draw(arguments.data, seed)
+            if server is None:
+                ours = None
+            elif isinstance(case, CustomCase):
+                ours = case.time_regfit(server, problem)
+            else:
+                ours = time_regfit(server, case, problem)
             peers = time_peers(race, case, problem, arguments)
-            return report.Comparison(problem.x.shape, sample.true_features, ours, *peers)
+            return report.Comparison(problem.shape, true_features, ours, *peers)
 
         for case in cases:
             try:
@@ -104,7 +103,7 @@ def main() -> int:
     def is_wanted(name: str) -> bool:
         return not arguments.filters or any(word in name for word in arguments.filters)
 
-    cases = [case for case in CASES if is_wanted(case.name) and (arguments.data or not isinstance(case.data, RealFile))]
+    cases = [case for case in CASES if is_wanted(case.name) and (arguments.data or not case.needs_data_folder)]
     checks = [name for name in CHECKS if is_wanted(name) and arguments.only != "peers"]
     if not cases and not checks:
         sys.exit("Nothing matches. See --list; the real data sets need --data.")

@@ -7,8 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from benchmarks.data import Diabetes, RealFile, Sample, Synthetic
-from benchmarks.objective import largest_lambda
+from benchmarks.objective import largest_lambda, objectives
+from benchmarks.peers.libraries import Library
 from benchmarks.problem import Problem
+from benchmarks.timing import Outcome, selected_features
 
 PATH_LENGTH = 100
 CSV_DECIMALS = 6
@@ -19,7 +21,7 @@ class Case:
     name: str
     data: Synthetic | Diabetes | RealFile
     # The likely fastest comes first, so that the others can be cut short.
-    peers: tuple[str, ...] = ()
+    peers: tuple[Library, ...] = ()
     # How many times faster than the fastest peer regfit should be.
     target: float | None = None
     loss: str = "squared"
@@ -34,6 +36,24 @@ class Case:
     transport: Literal["stored", "json", "csv"] = "stored"
     # Data sets to draw, where it matters how often the true features are found.
     draws: int = 1
+
+    @property
+    def needs_data_folder(self) -> bool:
+        return isinstance(self.data, RealFile)
+
+    def draw(self, data_folder: Path, seed: int = 0) -> tuple[Problem, frozenset[int]]:
+        """A problem, and its true features where they are known."""
+        sample = self.sample(data_folder, seed)
+        return self.problem(sample), sample.true_features
+
+    def fingerprint(self, problem: Problem) -> str:
+        """Changes with the problem, so that saved figures are never reused for another."""
+        peers = tuple(peer.name for peer in self.peers)
+        return repr((self.data, peers, self.folds, f"{problem.lambdas.sum():.8g}")) + f"{problem.y.sum():.8g}"
+
+    def outcome(self, name: str, seconds: float, problem: Problem, solution: np.ndarray) -> Outcome:
+        entries = solution.reshape(-1, 3)
+        return Outcome(name, seconds, objectives(problem, entries).tolist(), selected_features(entries))
 
     def sample(self, data_folder: Path, seed: int = 0) -> Sample:
         match self.data:

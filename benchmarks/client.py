@@ -13,10 +13,9 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from benchmarks.case import CSV_DECIMALS, Case, fit_options
-from benchmarks.objective import objectives
 from benchmarks.problem import Problem, solution_entries
 from benchmarks.server import Server
-from benchmarks.timing import Outcome, median_seconds, selected_features
+from benchmarks.timing import Outcome, median_seconds
 
 
 def csv_bytes(problem: Problem) -> bytes:
@@ -62,7 +61,7 @@ def time_regfit(server: Server, case: Case, problem: Problem) -> Outcome:
         seconds = median_seconds(lambda: server.call("POST", "/v1/fit", body)[0])
         # The plain endpoint sends no path, so ours is fetched apart from the timed calls.
         _, result = server.call("POST", "/v1/fit", request_body(problem, return_path=True))
-        return _outcome("regfit", seconds, problem, result)
+        return case.outcome("regfit", seconds, problem, _entries(problem, result))
     uploads, results = fresh_uploads(case, problem), []
 
     def run() -> float:
@@ -71,22 +70,21 @@ def time_regfit(server: Server, case: Case, problem: Problem) -> Outcome:
         return fit_seconds + (upload_seconds if case.transport == "csv" else 0)
 
     seconds = median_seconds(run)
-    return _outcome("regfit", seconds, problem, results[0])
+    return case.outcome("regfit", seconds, problem, _entries(problem, results[0]))
 
 
-def time_plain_endpoint(server: Server, name: str, problem: Problem) -> Outcome:
+def time_plain_endpoint(server: Server, case: Case, problem: Problem) -> Outcome:
     body = request_body(problem)
     _, result = server.call("POST", "/v1/fit", body)
-    return _outcome(name, median_seconds(lambda: server.call("POST", "/v1/fit", body)[0]), problem, result)
+    seconds = median_seconds(lambda: server.call("POST", "/v1/fit", body)[0])
+    return case.outcome(case.peers[0].name, seconds, problem, _entries(problem, result))
 
 
-def _outcome(name: str, seconds: float, problem: Problem, result: dict[str, Any]) -> Outcome:
+def _entries(problem: Problem, result: dict[str, Any]) -> np.ndarray:
     if len(problem.lambdas) > 1 and "path" in result:
-        entries = np.vstack([_point_entries(problem, *numbered) for numbered in enumerate(result["path"])])
-    else:
-        position = np.argmin(np.abs(problem.lambdas - result["lambda"])) if len(problem.lambdas) > 1 else 0
-        entries = solution_entries([result["intercept"]], np.array([result["coefficients"]]), position)
-    return Outcome(name, seconds, objectives(problem, entries).tolist(), selected_features(entries))
+        return np.vstack([_point_entries(problem, *numbered) for numbered in enumerate(result["path"])])
+    position = np.argmin(np.abs(problem.lambdas - result["lambda"])) if len(problem.lambdas) > 1 else 0
+    return solution_entries([result["intercept"]], np.array([result["coefficients"]]), position)
 
 
 def _point_entries(problem: Problem, position: int, point: dict[str, Any]) -> np.ndarray:

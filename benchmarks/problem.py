@@ -29,6 +29,10 @@ class Problem:
     group_size: int
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.x.shape
+
+    @property
     def is_tall(self) -> bool:
         return bool(self.x.shape[0] > self.x.shape[1])
 
@@ -60,6 +64,23 @@ class Problem:
         arrays = {name: np.fromfile(folder / name) for name in ("x", "y", "lambdas", "folds")}
         arrays["x"] = arrays["x"].reshape(options.pop("shape"), order="F")
         return cls(**arrays, **options)
+
+
+class Arrays(dict[str, np.ndarray]):
+    """The problem of a `CustomCase`."""
+
+    FILE_NAME = "arrays.npz"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return next(iter(self.values())).shape
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / self.FILE_NAME, **self)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Arrays":
+        return cls(np.load(folder / cls.FILE_NAME))
 
 
 def solution_entries(intercepts: Any, coefficients: Any, first: int = 0) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.case import Case
+from benchmarks.custom import CustomCase
 from benchmarks.objective import SLACK, largest_excess
 from benchmarks.timing import Outcome
 
@@ -27,7 +28,7 @@ class Row:
 class Comparison:
     """Both sides on one data set. Either may be absent."""
 
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     true_features: frozenset[int]
     ours: Outcome | None
     peers: list[Outcome]
@@ -51,13 +52,13 @@ def verdict(is_met: bool) -> str:
     return "met" if is_met else "**missed**"
 
 
-def speed_row(case: Case, comparisons: list[Comparison]) -> Row:
+def speed_row(case: Case | CustomCase, comparisons: list[Comparison]) -> Row:
     """Over several data sets, the times are means."""
     first = comparisons[0]
     ours = [comparison.ours for comparison in comparisons if comparison.ours]
     peers = sorted(zip(*(comparison.peers for comparison in comparisons), strict=True), key=_mean_seconds)
     finished = [peer for peer in peers if _has_finished(peer)]
-    cells = {"Case": case.name, "Shape": "{:,} x {:,}".format(*first.shape)}
+    cells = {"Case": case.name, "Shape": " x ".join(f"{length:,}" for length in first.shape)}
     cells["Target"] = f"{case.target:g}x" if case.target else ""
     cells["regfit"] = duration(_mean_seconds(ours)) if ours else ""
     cells["Other peers"] = "; ".join(_describe(peer) for peer in peers if peer not in finished[:1])
@@ -73,7 +74,7 @@ def speed_row(case: Case, comparisons: list[Comparison]) -> Row:
             if peer.objectives
         )
         is_worse = excess > SLACK
-        cells["Ratio"], cells["Objective"] = f"{ratio:.1f}x", f"{excess:+.0e}"
+        cells["Ratio"], cells["Objective"] = f"{ratio:.2f}x", f"{excess:+.0e}"
         if case.draws > 1:
             found, peer_found = (_times_recovered(side, comparisons) for side in (ours, finished[0]))
             cells["Objective"] += f"; true features in {found} of {case.draws}, peer {peer_found}"

@@ -32,7 +32,7 @@ def median_seconds(run: Callable[[], float], rival_seconds: float = math.inf) ->
     start = time.perf_counter()
     times = [run()]
     while min(times) < 1.5 * rival_seconds:
-        allowed = 8 if len(times) < 3 else 1
+        allowed = 5 if len(times) < 3 else 1
         if time.perf_counter() - start > allowed:
             break
         times.append(run())

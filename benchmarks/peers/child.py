@@ -6,23 +6,26 @@ import time
 import warnings
 from pathlib import Path
 
-from benchmarks.problem import Problem, solution_entries
+import numpy as np
+
+from benchmarks.problem import Arrays, Problem, solution_entries
 
 
 def main(adapter_name: str) -> None:
-    """An adapter's `fit` returns intercepts, coefficients (a row per model), and its first model's position."""
+    """An adapter's `fit` returns `common.Models` for a `Problem`, and a `CustomCase`'s answer for `Arrays`."""
     adapter = importlib.import_module(f"benchmarks.peers.{adapter_name}")
     # A peer that stops short of the optimum shows it in its objective.
     warnings.simplefilter("ignore")
     for line in sys.stdin:
         folder_name, setting = line.rstrip("\n").split("\t")
         folder = Path(folder_name)
-        problem = Problem.load(folder)
+        is_custom = (folder / Arrays.FILE_NAME).exists()
+        problem = (Arrays if is_custom else Problem).load(folder)
         print("loaded", flush=True)
         start = time.perf_counter()
-        models = adapter.fit(problem, setting, folder)
+        answer = adapter.fit(problem, setting, folder)
         seconds = time.perf_counter() - start
-        solution_entries(*models).tofile(folder / "solution")
+        (np.asarray(answer, float) if is_custom else solution_entries(*answer)).tofile(folder / "solution")
         print(seconds, flush=True)
 
 

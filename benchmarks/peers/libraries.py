@@ -1,10 +1,13 @@
-"""Each peer: how it is installed and started, and the settings that may be its best."""
+"""How a peer is installed and started, and the peers that several areas share."""
 
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from benchmarks.problem import Problem
 from benchmarks.server import ROOT, BenchmarkError
@@ -14,9 +17,11 @@ PEERS_FOLDER = ROOT / ".peers"
 
 @dataclass(frozen=True)
 class Library:
+    name: str
     # A file in this folder.
     adapter: str
-    settings: Callable[[Problem], list[str]]
+    # The settings to try on a problem; the fastest counts.
+    settings: Callable[[Any], list[str]] = lambda _: ["default"]
     # For a library that is not a test dependency, and gets an environment of its own.
     requirement: str | None = None
 
@@ -41,7 +46,7 @@ def _environment(requirement: str) -> str:
 
 
 def _suits_gram(problem: Problem) -> bool:
-    return problem.loss == "squared" and problem.is_tall
+    return problem.loss == "squared" and problem.is_tall and isinstance(problem.x, np.ndarray)
 
 
 def _scikit_learn_settings(problem: Problem) -> list[str]:
@@ -50,7 +55,7 @@ def _scikit_learn_settings(problem: Problem) -> list[str]:
     if problem.penalty == "ridge":
         return ["default"]
     if len(problem.folds):
-        return ["parallel folds", "serial folds"] if problem.is_tall else ["parallel folds"]
+        return ["serial folds", "parallel folds"] if problem.is_tall else ["parallel folds"]
     return ["precompute" if problem.is_tall else "default"]
 
 
@@ -58,15 +63,9 @@ def _adelie_settings(problem: Problem) -> list[str]:
     covariance = ["covariance"] if _suits_gram(problem) else []
     if len(problem.folds):
         return covariance or ["one thread"]
-    return [*covariance, "threads", "one thread"]
+    return [*covariance, "threads"] if problem.is_tall else ["threads", "one thread"]
 
 
-LIBRARIES = {
-    "scikit-learn": Library("with_sklearn.py", _scikit_learn_settings),
-    "pandas + scikit-learn": Library("with_pandas.py", lambda _: ["pyarrow", "c"]),
-    "HiGHS": Library("with_highs.py", lambda _: ["gram", "residuals"]),
-    "glmnet": Library("with_glmnet.R", lambda problem: ["covariance", "naive"] if _suits_gram(problem) else ["naive"]),
-    "adelie": Library("with_adelie.py", _adelie_settings, "adelie==1.1.52"),
-    "sortedl1": Library("with_sortedl1.py", lambda _: ["default"], "sortedl1==1.11.3"),
-    "abess": Library("with_abess.py", lambda _: ["seq", "gs"], "abess==0.4.11"),
-}
+SKLEARN = Library("scikit-learn", "with_sklearn.py", _scikit_learn_settings)
+GLMNET = Library("glmnet", "with_glmnet.R", lambda problem: ["covariance" if _suits_gram(problem) else "naive"])
+ADELIE = Library("adelie", "with_adelie.py", _adelie_settings, "adelie==1.1.52")
