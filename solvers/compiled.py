@@ -13,11 +13,21 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "cont
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compiles on import for the annotated types alone, so that no call can ever wait for the compiler."""
     hints = get_type_hints(function, include_extras=True)
     choices = [_numba_types(hint) for name, hint in hints.items() if name != "return"]
-    return cast(Function, njit(list(product(*choices)), cache=True, **_OPTIONS)(function))
+    return cast(Function, njit(list(product(*choices)), cache=True, **_OPTIONS, **options)(function))
+
+
+def in_place_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. It counts no references, which in a tight loop cost more than the sums."""
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine that is too short to be worth a call."""
+    return cast(Function, njit(inline="always")(function))
 
 
 def subroutine(function: Function) -> Function:

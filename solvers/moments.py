@@ -9,6 +9,7 @@ import numpy as np
 
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import kernel
+from solvers.path import Stretch
 from solvers.problem import Problem
 from solvers.runtime import parallel_map
 from solvers.selection.folds import Partition
@@ -25,6 +26,15 @@ class Moments:
     variance: Vector
     # Of the features, with the target less its offset as one more row and column.
     covariance: Matrix | None = None
+    target_mean: float = 0.0
+
+    def mean_squared_errors(self, models: Stretch) -> Vector | None:
+        """Without the rows. None where a near-perfect fit would leave too few digits."""
+        assert self.covariance is not None
+        terms = np.hstack([models.spread(len(self.mean))[:, 0], np.full((len(models), 1), -1.0)])
+        bias = terms[:, :-1] @ self.mean + models.intercepts[:, 0] - self.target_mean
+        errors = np.einsum("mj,mj->m", terms @ self.covariance, terms) + bias**2
+        return errors if (errors > _CANCELLED * (terms**2 @ np.abs(self.covariance.diagonal()))).all() else None
 
 
 class MomentSource:
@@ -64,6 +74,12 @@ class MomentSource:
         reference = self._reference_for(rows)
         return self._moments(self._sums(rows, reference), reference)
 
+    def within(self, parts: tuple[int, ...]) -> Moments | None:
+        """The covariances of these parts, if they are at hand."""
+        if not (self._parts and self._with_covariance):
+            return None
+        return self._moments(sum((self._parts[part] for part in parts[1:]), self._parts[parts[0]]), self._reference)
+
     def _reference_for(self, rows: Indices) -> Vector:
         design = self._data.design
         return design.reference(rows) if self._centred else np.zeros(design.feature_count)
@@ -82,7 +98,7 @@ class MomentSource:
         if self._with_covariance:
             shift = sums[:-1, -1] * (self._centred / weight)
             covariance = _covariance(sums, shift)
-            return Moments(reference + shift[:-1], np.maximum(covariance.diagonal()[:-1], 0), covariance)
+            return Moments(reference + shift[:-1], np.maximum(covariance.diagonal()[:-1], 0), covariance, shift[-1])
         shift = sums[0, :-1] * (self._centred / weight)
         return Moments(reference + shift, np.maximum(sums[1, :-1] / weight - shift**2, 0))
 

@@ -44,7 +44,8 @@ class Stretch:
 
     def runs(self, row_count: int) -> list[Self]:
         """Cut short enough that the predictions for this many rows take little memory."""
-        return [self[run] for run in blocks(len(self), 2**19 // (row_count * self.intercepts.shape[1]))]
+        most = 2**19 // (row_count * self.intercepts.shape[1])
+        return [self] if len(self) <= most else [self[run] for run in blocks(len(self), most)]
 
     def predict(self, inputs: Inputs, rows: Indices) -> Floats:
         """The linear predictors, as models × outputs × rows."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -36,6 +36,8 @@ class _Supervision:
 
 
 _current = ContextVar("supervision", default=_Supervision(Monitor()))  # noqa: B039
+# Started when first needed, and kept: starting one costs as much as a small stage.
+_threads = ThreadPoolExecutor(256)
 
 
 @contextmanager
@@ -74,17 +76,30 @@ def parallel_map(function: Callable[[Item], Outcome], items: Sequence[Item], wor
         return [function(item) for item in items]
     failed = Event()
     inherited = replace(_current.get(), stage_failed=failed)
-    with ThreadPoolExecutor(threads, initializer=_current.set, initargs=(inherited,)) as pool:
-        futures = [pool.submit(function, item) for item in items]
+    waiting, outcomes = iter(enumerate(items)), {}
+
+    def work_through() -> None:
+        token = _current.set(inherited)
         try:
-            finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
-            for future in finished:
-                future.result()
+            for position, item in waiting:
+                checkpoint()
+                outcomes[position] = function(item)
+        except _AbandonedError:
+            pass
         except BaseException:
             failed.set()
-            pool.shutdown(cancel_futures=True)
             raise
-    return [future.result() for future in futures]
+        finally:
+            _current.reset(token)
+
+    others = [_threads.submit(work_through) for _ in range(threads - 1)]
+    try:
+        work_through()
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+    return [outcomes[position] for position in range(len(items))]
 
 
 def share_out(function: Callable[[slice], Outcome], count: int, work: float) -> list[Outcome]:

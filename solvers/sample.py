@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.arrays import Floats, Indices, Matrix, Vector
+from solvers.arrays import Floats, Indices, Matrix, SingleOrDoubleMatrix, Vector
+from solvers.compiled import kernel
 from solvers.design.base import Columns
 from solvers.losses.base import Loss
 from solvers.moments import Moments
@@ -100,14 +101,21 @@ class Sample:
         hessian *= self.multiple[:, None]
         return hessian, 2 * self.multiple * covariance[-1, :-1]
 
-    def correlate(self, values: Floats) -> Floats:
+    def correlate(self, values: Floats, roughly: bool = False) -> Floats:
         """The products of each standardised feature with `values`, whose last axis is rows."""
         flat = values.reshape(-1, len(self.rows))
-        products = self.design.correlate(self.rows, flat)
-        for product, total in zip(products, flat.sum(axis=1), strict=True):
-            product -= total * self.moments.mean
-            product *= self.multiple
-        return products.reshape(*values.shape[:-1], -1)
+        roughly = roughly and self.suits_single_precision and 1e-12 < self.null_excess < 1e12
+        products = (self.design.correlate_roughly if roughly else self.design.correlate)(self.rows, flat)
+        standardised = products if products.dtype == np.float64 else np.empty(products.shape)
+        _standardise(products, flat.sum(axis=1, dtype=np.float64), self.moments.mean, self.multiple, standardised)
+        return standardised.reshape(*values.shape[:-1], -1)
+
+    @cached_property
+    def suits_single_precision(self) -> bool:
+        """Whether products of the features stay well inside the range of float32."""
+        variance = self.moments.variance
+        smallest = variance.min(where=~self.constant, initial=1)
+        return bool(smallest > 1e-16 and (variance + self.moments.mean**2).max() < 1e16)
 
     def to_stretch(self, features: Indices, u: Floats, intercepts: Matrix) -> Stretch:
         used = u.any(axis=(0, 1))
@@ -126,6 +134,13 @@ class Sample:
 
     def predict(self, stretch: Stretch) -> Floats:
         return stretch.predict(self.problem.data, self.rows)
+
+
+@kernel
+def _standardise(products: SingleOrDoubleMatrix, totals: Vector, mean: Vector, multiple: Vector, target: Matrix) -> None:
+    for model in range(len(totals)):
+        for feature in range(len(mean)):
+            target[model, feature] = (products[model, feature] - totals[model] * mean[feature]) * multiple[feature]
 
 
 def _snap(values: Floats, penalty: Penalty, features: Indices) -> Floats:

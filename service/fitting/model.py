@@ -1,4 +1,4 @@
-"""The `model` string: a format version, the kind of model, then JSON in base64.
+"""The `model` string: a format version, the kind of model, then JSON and its CRC-32 in base64.
 
 It comes back from callers, so it is checked like any input. Every later release must read what this one writes.
 """
@@ -8,6 +8,7 @@ from base64 import b64decode, b64encode
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -92,7 +93,8 @@ def require_finite(eta: Matrix) -> Matrix:
 def write_model(header: Header, model: Stretch) -> str:
     kind = _kind(model.kind)
     stored = kind.model_construct(**vars(header), **kind.fields_of(model))
-    return f"{_PREFIX}{model.kind}.{b64encode(stored.model_dump_json(exclude_defaults=True).encode()).decode()}"
+    content = stored.model_dump_json(exclude_defaults=True).encode()
+    return f"{_PREFIX}{model.kind}.{b64encode(content + _checksum(content)).decode()}"
 
 
 def read_model(text: str) -> StoredModel:
@@ -100,9 +102,17 @@ def read_model(text: str) -> StoredModel:
     if not text.startswith(_PREFIX) or kind not in _KINDS:
         raise ProblemError("model", "This is not the `model` of a fit's result, or it is from a later release.")
     try:
-        return _kind(kind).model_validate_json(b64decode(payload, validate=True), strict=True)
+        content = b64decode(payload, validate=True)
+        if content[-4:] != _checksum(content[:-4]):
+            raise ValueError("wrong checksum")
+        return _kind(kind).model_validate_json(content[:-4], strict=True)
     except ValueError:
         raise ProblemError("model", "This model is damaged. Send the `model` of a fit's result unchanged.") from None
+
+
+def _checksum(content: bytes) -> bytes:
+    """Catches an accident that would leave another valid model. It is no defence against intent."""
+    return crc32(content).to_bytes(4)
 
 
 def _kind(name: str) -> type[StoredModel]:

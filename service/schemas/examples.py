@@ -42,9 +42,9 @@ FIT_EXAMPLES: dict[str, Any] = {
 # The result of the elastic net example.
 _MODEL = (
     "regfit.1.linear."
-    "eyJsb3NzIjoic3F1YXJlZCIsImVuY29kaW5nIjp7IndpZHRoIjozfSwiZmVhdHVyZXMiOlswLDEsMl0sImNvZWZmaWNpZW50cyI6W1sx"
-    "LjU2Njg4ODk2ODc1OTQxODcsMC40MDQ4OTY4NDAxNjc3MDYxLDAuNjQ5MDY1NzU4NDkxMjYwN11dLCJpbnRlcmNlcHRzIjpbLTAuMDQ4Mzc1NDYw"
-    "MzExMjc3MTVdfQ=="
+    "eyJsb3NzIjoic3F1YXJlZCIsImVuY29kaW5nIjp7IndpZHRoIjozfSwiZmVhdHVyZXMiOlswLDEsMl0sImNvZWZmaWNpZW50cyI6W1sxLjU2Njg4"
+    "ODk2ODc1OTQxODcsMC40MDQ4OTY4NDAxNjc3MDYxLDAuNjQ5MDY1NzU4NDkxMjYwN11dLCJpbnRlcmNlcHRzIjpbLTAuMDQ4Mzc1NDYwMzExMjc3"
+    "MTVdfWKd98c="
 )
 
 PREDICT_EXAMPLES: dict[str, Any] = {

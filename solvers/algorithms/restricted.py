@@ -33,6 +33,7 @@ def restrict(sample: Sample, features: Indices, penalty: ConvexPenalty, effort: 
 class Restricted(ABC):
     _hessian: Hessian
     _minimiser: Minimiser | None = None
+    _prepared = False
     # How much of a rise in the objective may be rounding.
     _noise = 1e-13
 
@@ -54,10 +55,16 @@ class Restricted(ABC):
     def _use_double_precision(self) -> None:  # noqa: B027
         """Called when steps are slow to converge."""
 
+    def prepare_at(self, point: Matrix) -> None:
+        """Takes the first Hessian at a guess at the middle of the batch, so that it can serve throughout."""
+        self._refresh(point)
+        self._prepared = True
+
     def solve(self, lambdas: Vector, start: Matrix, precision: float, gradient: Matrix | None = None) -> Floats:
         """A point for each lambda. `gradient` is the loss's at `start`, if the caller has a better one."""
         if self._minimiser is None:
             self._refresh(start)
+        assert self._minimiser is not None
         losses, gradients = self._evaluate(start[None])
         if gradient is not None:
             gradients[0, :, :-1] = gradient
@@ -70,7 +77,7 @@ class Restricted(ABC):
         points = self._step(start[None], gradients, lambdas, slacks)
         if not self._loss.quadratic:
             self._iterate(lambdas, points, np.repeat(start[None], len(lambdas), 0), objectives, precision, floor)
-        elif gradient is None:
+        elif gradient is None and not self._minimiser.is_exact():
             losses, gradients = self._evaluate(points)
             needed = precision / 10 * np.maximum(losses + lambdas * self._penalty.value(points[..., :-1]), floor)
             if (loose := slacks > 2 * needed).any():
@@ -97,13 +104,13 @@ class Restricted(ABC):
                 slow = int(rose[len(rose) // 2])
                 continue
             best[moving], lowest[moving] = points[moving], (losses + penalties)[fell]
-            if turn == 0 or slow is not None:
+            if (turn == 0 and not self._prepared) or slow is not None:
                 self._refresh(best[slow if slow in moving else moving[len(moving) // 2]], unless_close=turn == 0)
             scale = np.maximum(lowest[moving], floor)
             points[moving] = self._step(best[moving], gradients[fell], lambdas[moving], precision / 10 * scale)
             promise = penalties[fell] - lambdas[moving] * self._penalty.value(points[moving, :, :-1])
             promise -= ((points[moving] - best[moving]) * gradients[fell]).sum(axis=(1, 2))
-            unfinished = promise > max(precision, 1e-14) * scale
+            unfinished = promise > np.maximum(precision * scale, 1e-14 * np.maximum(scale, self.sample.null_excess))
             lagging = np.concatenate([rose, moving[unfinished & (promise > 0.2 * promised[moving])]])
             slow = int(np.sort(lagging)[len(lagging) // 2]) if len(lagging) else None
             promised[moving] = promise
@@ -153,10 +160,9 @@ class OnGram(Restricted):
 class OnRows(Restricted):
     def __init__(self, sample: Sample, features: Indices, penalty: ConvexPenalty, effort: Effort, rough: bool) -> None:
         super().__init__(sample, features, penalty, effort)
-        squares = sample.mean_squares[features]
         tall = len(sample.rows) > max(4 * len(features), 1000) and len(sample.y) * len(features) <= 2000
-        in_range = ((squares == 0) | ((squares > 1e-12) & (squares < 1e12))).all()
-        single = rough and tall and in_range and not sample.design.sparse
+        self._rough = rough
+        single = rough and tall and not sample.design.sparse and sample.suits_single_precision
         self._load(np.float32 if single and self._loss.suits_single_precision(sample.y) else np.float64)
 
     def _load(self, dtype: Any) -> None:
@@ -174,9 +180,12 @@ class OnRows(Restricted):
         points = super().solve(lambdas, self._shift(start, -1), precision)
         return self._shift(points, 1)
 
+    def prepare_at(self, point: Matrix) -> None:
+        super().prepare_at(self._shift(point, -1))
+
     def full_gradients(self, points: Floats) -> Floats:
         eta = self._eta(self._shift(points, -1), self._columns, slice(None))
-        return self.sample.correlate(self._loss.slope(self._y, eta) * self.sample.weights)
+        return self.sample.correlate(self._loss.slope(self._y, eta) * self.sample.weights, self._rough)
 
     def _shift(self, points: Floats, sign: int) -> Floats:
         shifted = points.copy()

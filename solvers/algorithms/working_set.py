@@ -22,10 +22,11 @@ from solvers.quadratic.hessian import ColumnHessian, GramHessian, Hessian
 from solvers.quadratic.minimiser import Effort
 from solvers.runtime import checkpoint
 from solvers.sample import Sample
-from solvers.selection.grid import geometric_grid, with_stepping_stones
+from solvers.selection.grid import geometric_grid
 
 _FEW_FEATURES = 150
 _POLISHES = 12
+_STRIDE_PRECISION = 1e-3
 
 
 class WorkingSet(Algorithm):
@@ -50,7 +51,10 @@ class WorkingSet(Algorithm):
         lower, upper = penalty.bounds(np.arange(sample.design.feature_count))
         working = (penalty.unscreened(len(lower)) | (strength == 0)) & (lower < upper)
         for attempt in range(min(_POLISHES, effort.limit - 1)):
-            if best.meets(tolerance, sample) and not (loss.unbounded_message and best.drift > 0.5):
+            drifting = loss.unbounded_message is not None and certificate.drift > 0.5
+            if drifting and attempt == 2 and effort.limit > _POLISHES:
+                raise ProblemError("penalty", loss.unbounded_message or "", "no_solution")
+            if best.meets(tolerance, sample) and not drifting:
                 break
             working = _widen(
                 working | point[:, :-1].any(axis=0), penalty.pressure(certificate.gradient), 0.99 * strength
@@ -64,10 +68,7 @@ class WorkingSet(Algorithm):
             point = widen_point(solved, features, point)
             certificate = certify(sample, point, strength)
             best = certificate if certificate.gap <= best.gap else best
-        else:
-            if loss.unbounded_message and certificate.drift > 0.5 and effort.limit > _POLISHES:
-                raise ProblemError("penalty", loss.unbounded_message, "no_solution")
-        if strength == 0:
+        if strength == 0 and not penalty.bounded:
             loss.refuse_separation(sample.y, best.eta)
         return best.solution(tolerance, sample)
 
@@ -134,65 +135,60 @@ def _batch(sample: Sample, lambdas: Vector, screened: bool) -> Vector:
     return lambdas[: max(1, np.count_nonzero(lambdas[:size] * span > lambdas[0]))]
 
 
-def _plain_path(
-    sample: Sample, lambdas: Vector, point: Matrix, effort: Effort, wanted: Mask | None = None
-) -> Iterator[Stretch]:
+def _plain_path(sample: Sample, lambdas: Vector, point: Matrix, effort: Effort) -> Iterator[Stretch]:
     features = np.arange(sample.design.feature_count)
     restricted = restrict(sample, features, cast(ConvexPenalty, sample.penalty), effort, rough=True)
-    done = 0
-    while done < len(lambdas):
-        points = restricted.solve(_batch(sample, lambdas[done:], screened=False), point, PATH_PRECISION)
-        kept = points if wanted is None else points[wanted[done : done + len(points)]]
-        if len(kept):
-            yield _stretch(restricted, kept)
-        point, done = points[-1], done + len(points)
+    while len(lambdas):
+        points = restricted.solve(_batch(sample, lambdas, screened=False), point, PATH_PRECISION)
+        yield _stretch(restricted, points)
+        point, lambdas = points[-1], lambdas[len(points) :]
 
 
 def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
     penalty, count = cast(ConvexPenalty, sample.penalty), sample.design.feature_count
     point, gradient = null_point(sample, effort)
     reached = float(penalty.pressure(gradient).max())
-    lambdas, wanted = with_stepping_stones(lambdas, reached)
     unscreened = suspects = penalty.unscreened(count)
-    trend = np.zeros_like(gradient)
-    done = 0
-    while done < len(lambdas):
+    trend, heading = np.zeros_like(gradient), None
+    while len(lambdas):
         checkpoint()
-        batch = _batch(sample, lambdas[done:], screened=True)
+        # A working set is only a good guess nearby, so a long way down is taken in strides, each roughly.
+        striding = 0 < lambdas[0] < 0.5 * reached
+        stride = max(0.6 * reached, 1.2 * lambdas[0]) if lambdas[0] > 1e-6 * reached else 0.1 * reached
+        batch = np.array([stride]) if striding else _batch(sample, lambdas, screened=True)
         # Between changes of the support, the gradient is close to linear in lambda.
         expected = penalty.pressure(gradient + trend * (batch[-1] - reached))
         working = _widen(suspects | point[:, :-1].any(axis=0), expected, 0.75 * batch[-1])
         features = np.flatnonzero(working)
         if batch[-1] == 0 or len(features) > 0.7 * count:
-            yield from _plain_path(sample, lambdas[done:], point, effort, wanted[done:])
+            yield from _plain_path(sample, lambdas, point, effort)
             return
         restricted = restrict(sample, features, penalty.restrict(features), effort, rough=True)
-        points = restricted.solve(batch, narrow(point, features), PATH_PRECISION)
+        if heading is not None and not cast(SmoothLoss, sample.loss).quadratic:
+            restricted.prepare_at(narrow(point + heading * np.log(batch[len(batch) // 2] / reached), features))
+        points = restricted.solve(batch, narrow(point, features), _STRIDE_PRECISION if striding else PATH_PRECISION)
         gradients = restricted.full_gradients(points)
         pressures = penalty.pressure(gradients)
         pressures[:, features] = 0
         clear = pressures.max(axis=1) <= batch * (1 + 1e-7)
-        passed = len(batch) if clear.all() else int(clear.argmin())
-        suspects = unscreened
+        passed = len(batch) if striding or clear.all() else int(clear.argmin())
+        suspects = unscreened.copy()
         if passed < len(batch):
-            suspects = _widen(working if not passed else suspects | points_used(points, features, count),
-                              (pressures[passed:] / batch[passed:, None]).max(axis=0), 0.95)  # fmt: skip
-        if passed:
-            last = passed - 1
-            if reached > batch[last]:
-                trend = (gradients[last] - gradient) / (batch[last] - reached)
-            point, gradient = widen_point(points[last], features, point), gradients[last].copy()
-            reached = min(reached, batch[last])
-            kept = points[:passed][wanted[done : done + passed]]
-            if len(kept):
-                yield _stretch(restricted, kept)
-            done += passed
-
-
-def points_used(points: Floats, features: Indices, count: int) -> Mask:
-    used = np.zeros(count, bool)
-    used[features] = points[..., :-1].any(axis=(0, 1))
-    return used
+            # After a batch that failed from its start, the working set must grow, or the same could happen again.
+            suspects[features] |= points[..., :-1].any(axis=(0, 1)) if passed else True
+            suspects = _widen(suspects, (pressures[passed:] / batch[passed:, None]).max(axis=0), 0.95)
+        if not passed:
+            continue
+        last = passed - 1
+        earlier, point = point, widen_point(points[last], features, point)
+        if reached > batch[last]:
+            trend = (gradients[last] - gradient) / (batch[last] - reached)
+        if reached > 1.1 * batch[last]:
+            heading = (point - earlier) / np.log(batch[last] / reached)
+        gradient, reached = gradients[last].copy(), min(reached, batch[last])
+        if not striding:
+            yield _stretch(restricted, points[:passed])
+            lambdas = lambdas[passed:]
 
 
 def _widen(working: Mask, pressure: Vector, threshold: float) -> Mask:

@@ -46,6 +46,10 @@ class Design(ABC):
     def correlate(self, rows: Indices, values: Matrix) -> Floats:
         """Models × every feature, from models × rows."""
 
+    def correlate_roughly(self, rows: Indices, values: Matrix) -> Floats:
+        """The same to about six digits, where that is quicker. The features must be in the range of float32."""
+        return self.correlate(rows, values)
+
     @abstractmethod
     def varies(self, rows: Indices, features: Indices) -> bool:
         """Whether any of these features takes two values on these rows."""

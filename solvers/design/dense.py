@@ -1,5 +1,6 @@
-"""A matrix held row by row, and never copied whole."""
+"""A matrix held row by row, and read where it lies."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -82,13 +83,26 @@ class DenseDesign(Design):
         return predictions
 
     def correlate(self, rows: Indices, values: Matrix) -> Floats:
+        return self._correlate(self.x, rows, values)
+
+    def correlate_roughly(self, rows: Indices, values: Matrix) -> Floats:
+        # A tall matrix is mostly in the working set anyway, and has no memory to spare for another copy.
+        if self.row_count > self.feature_count:
+            return self.correlate(rows, values)
+        return self._correlate(self._single, rows, values.astype(np.float32))
+
+    @cached_property
+    def _single(self) -> Matrix:
+        return self.x.astype(np.float32)
+
+    def _correlate(self, x: Matrix, rows: Indices, values: Matrix) -> Floats:
         if len(rows) < self.row_count:
-            values, given = np.zeros((len(values), self.row_count)), values
+            values, given = np.zeros((len(values), self.row_count), x.dtype), values
             values[:, rows] = given
         if self.row_count > self.feature_count:
-            return _total(share_out(lambda share: values[:, share] @ self.x[share], self.row_count, self.stored))
-        products = np.empty((len(values), self.feature_count))
-        share_out(lambda share: np.matmul(values, self.x[:, share], products[:, share]), len(products.T), self.stored)
+            return _total(share_out(lambda share: values[:, share] @ x[share], self.row_count, self.stored))
+        products = np.empty((len(values), self.feature_count), x.dtype)
+        share_out(lambda share: np.matmul(values, x[:, share], products[:, share]), self.feature_count, self.stored)
         return products
 
     def varies(self, rows: Indices, features: Indices) -> bool:

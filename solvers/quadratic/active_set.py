@@ -31,24 +31,32 @@ class ActiveSet(Minimiser):
         self._terms, self._effort = terms, effort
         self._members = np.empty(len(matrix), np.int64)
         self._state = np.array([0, 0, 1e-13])
-        self._factor = self._roots = np.empty((0, 0))
+        self._factor, self._backward = np.empty((0, 0)), False
+
+    def is_exact(self) -> bool:
+        return len(self._matrix) <= _CHEAP_SIZE or not self._terms[L2].any()
 
     def minimise(self, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, share: float) -> Matrix:
         points = np.empty((len(lambdas), len(self._matrix)))
-        anchors, gradients = anchors.copy(), gradients.copy()
+        # The factor is nearest to the lambda that it last served, so steps go there and back.
+        self._backward = len(anchors) > 1 and not self._backward
+        order = slice(None, None, -1 if self._backward else 1)
+        anchors, gradients, lambdas, slacks = (array[order].copy() for array in (anchors, gradients, lambdas, slacks))
+        # A Newton step is followed by a fresh gradient anyway, and a factored Hessian makes each further round dear.
+        hasty = self._factored and share > 0 and len(anchors) == len(lambdas) > 1
         done = 0
         while done < len(lambdas):
             checkpoint()
-            done, steps, self._factor, self._roots = _minimise(
-                self._matrix, self._factored, self._diagonal, self._terms, self._factor, self._roots, self._members,
-                self._state, anchors, gradients, lambdas, slacks, self._effort.limit, done, points,
+            done, steps, self._factor = _minimise(
+                self._matrix, self._factored, self._diagonal, self._terms, self._factor, self._members,
+                self._state, anchors, gradients, lambdas, slacks, self._effort.limit, hasty, done, points,
             )  # fmt: skip
             self._effort.steps += steps
-        return points
+        return points[order]
 
 
 @subroutine
-def _remove(factor: Matrix, roots: Matrix, members: Indices, size: int, position: int, pull: Vector) -> None:
+def _remove(factor: Matrix, members: Indices, size: int, position: int, pull: Vector) -> None:
     """Takes a member out. Rotations restore the triangle, and keep Rᵀ · pull what it was."""
     for row in range(size):
         entries = factor[row, max(row - 1, position) : size]
@@ -56,8 +64,6 @@ def _remove(factor: Matrix, roots: Matrix, members: Indices, size: int, position
             entries[column] = entries[column + 1]
     for row in range(position, size - 1):
         members[row] = members[row + 1]
-        for column in range(roots.shape[1]):
-            roots[row, column] = roots[row + 1, column]
         upper, lower = factor[row, row : size - 1], factor[row + 1, row : size - 1]
         length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
         cosine, sine = upper[0] / length, lower[0] / length
@@ -69,17 +75,25 @@ def _remove(factor: Matrix, roots: Matrix, members: Indices, size: int, position
 
 @subroutine
 def _extend(
-    matrix: Matrix, factored: bool, extra: Vector, factor: Matrix, roots: Matrix, members: Indices, old: int, size: int
+    matrix: Matrix, factored: bool, extra: Vector, factor: Matrix, members: Indices, old: int, size: int
 ) -> bool:
-    """Brings members[old:size] into the factor, as one block. `roots` holds the members' rows of a factored matrix."""
+    """Brings members[old:size] into the factor, as one block."""
     if size == old:
         return True
-    if factored:
-        for position in range(old, size):
+    if factored and size - old > 8:
+        roots = np.empty((size, matrix.shape[1]))
+        for position in range(size):
             source, target = matrix[members[position]], roots[position]
             for column in range(len(source)):
                 target[column] = source[column]
         blas.row_products(roots, old, size, factor)
+    elif factored:
+        for row in range(size):
+            for column in range(max(old, row), size):
+                first, second, total = np.uint64(members[row]), np.uint64(members[column]), 0.0
+                for entry in range(matrix.shape[1]):
+                    total += matrix[first, entry] * matrix[second, entry]
+                factor[row, column] = total
     else:
         for column in range(old, size):
             source = matrix[members[column]]
@@ -103,7 +117,7 @@ def _edge(terms: Matrix, feature: int, side: float, rising: bool) -> float:
 
 @subroutine
 def _descend(
-    terms: Matrix, factor: Matrix, roots: Matrix, members: Indices, size: int, pull: Vector, sides: Vector, u: Vector
+    terms: Matrix, factor: Matrix, members: Indices, size: int, pull: Vector, sides: Vector, u: Vector
 ) -> int:
     """Moves to the minimum on the members, fixing those that reach an edge. Returns how many are left."""
     step = np.empty(size)
@@ -126,7 +140,7 @@ def _descend(
             u[feature] += length * step[position]
             if position == blocker or (step[position] != 0 and (edge - u[feature]) * step[position] <= 0):
                 u[feature], sides[feature] = edge, 0.0
-                _remove(factor, roots, members, size, position, pull)
+                _remove(factor, members, size, position, pull)
                 size -= 1
         if blocker < 0:
             break
@@ -160,25 +174,23 @@ def _enlist(
     members: Indices, size: int,
 ) -> int:  # fmt: skip
     """Lists the fixed coefficients that would gain most from moving after the members. Returns the new count."""
-    gains, end, kinked = np.empty(len(u)), size, 0
+    gains, end = np.empty(len(u)), size
     for feature in range(len(u)):
         if sides[feature] != 0 or diagonal[feature] <= 0:
             continue
         value, l1 = u[feature], strength * terms[L1, feature]
         slope = gradient[feature] + 2 * strength * terms[L2, feature] * value
-        if slope < 0:
-            side, movable = (1.0 if value >= 0 else -1.0), value < terms[UPPER, feature]
-            excess = -slope - side * l1
-        else:
-            side, movable = (1.0 if value > 0 else -1.0), value > terms[LOWER, feature]
+        side = 1.0 if value >= 0 else -1.0
+        excess = -slope - side * l1 if value < terms[UPPER, feature] else 0.0
+        if excess <= 0 and value > terms[LOWER, feature]:
+            side = 1.0 if value > 0 else -1.0
             excess = slope + side * l1
-        if movable and excess > 1e-13 * l1 and excess * excess > noise * diagonal[feature]:
+        if excess > 1e-13 * l1 and excess * excess > noise * diagonal[feature]:
             members[end], sides[feature], gains[end] = feature, side, excess * excess / diagonal[feature]
             end += 1
-            kinked += 1
     # Most of a large intake would only be thrown out again, one solve at a time.
     intake = 16 + size // 4
-    if kinked <= intake:
+    if end - size <= intake:
         return end
     for position in range(size, size + intake):
         best = position
@@ -193,7 +205,7 @@ def _enlist(
 
 @subroutine
 def _resume(
-    terms: Matrix, extra: Vector, strength: float, factor: Matrix, roots: Matrix, members: Indices, size: int,
+    terms: Matrix, extra: Vector, strength: float, factor: Matrix, members: Indices, size: int,
     u: Vector, sides: Vector,
 ) -> tuple[int, int]:  # fmt: skip
     """Makes the members those that are free at `u`. Returns how many are in the factor, and how many there are."""
@@ -206,7 +218,7 @@ def _resume(
     for position in range(size - 1, -1, -1):
         missing[members[position]] = 0.0
         if sides[members[position]] == 0:
-            _remove(factor, roots, members, size, position, unused)
+            _remove(factor, members, size, position, unused)
             size -= 1
     end = size
     for feature in range(len(u)):
@@ -218,10 +230,10 @@ def _resume(
 
 @kernel
 def _minimise(
-    matrix: Matrix, factored: bool, diagonal: Vector, terms: Matrix, factor: Matrix, roots: Matrix, members: Indices,
-    state: Vector, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, limit: int, done: int,
-    points: Matrix,
-) -> tuple[int, int, Matrix, Matrix]:  # fmt: skip
+    matrix: Matrix, factored: bool, diagonal: Vector, terms: Matrix, factor: Matrix, members: Indices,
+    state: Vector, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, limit: int, hasty: bool,
+    done: int, points: Matrix,
+) -> tuple[int, int, Matrix]:  # fmt: skip
     """Solves lambdas from `done` on, until it is time for a checkpoint. Anchors and gradients move with the work."""
     count, size, steps, work = len(diagonal), int(state[_SIZE]), 0, 0
     sides, extra, moved, pull = np.zeros(count), np.empty(count), np.empty(count), np.empty(count)
@@ -237,15 +249,18 @@ def _minimise(
             extra[feature] = 2 * state[_RIDGE] * terms[L2, feature] + state[_JITTER] * diagonal[feature]
             if terms[L2, feature] > 0:
                 size, biased = (0 if stale else size), state[_RIDGE] != strength
-        size, end = _resume(terms, extra, strength, factor, roots, members, size, u, sides)
+        size, end = _resume(terms, extra, strength, factor, members, size, u, sides)
+        listed = end
+        if hasty:
+            end = _enlist(terms, diagonal, strength, 1e-6 * slack, u, gradient, sides, members, end)
         for turn in range(limit):
             # After a full step the old members pull no more, bar the bias.
             settled = size if turn and not biased else 0
             if end > len(factor):
                 capacity = min(count, 2 * end + 256) | 8
-                factor, roots = np.empty((capacity, capacity)), np.empty((capacity, matrix.shape[1] if factored else 0))
+                factor = np.empty((capacity, capacity))
                 size = settled = 0
-            while not _extend(matrix, factored, extra, factor, roots, members, size, end):
+            while not _extend(matrix, factored, extra, factor, members, size, end):
                 if state[_JITTER] > 1:
                     raise FloatingPointError("The Hessian is not positive definite.")
                 for feature in range(count):
@@ -261,7 +276,11 @@ def _minimise(
                 blas.solve_triangle(factor, settled, end, pull, True)
             for feature in range(count):
                 moved[feature] = u[feature]
-            size = _descend(terms, factor, roots, members, end, pull, sides, u)
+            size = _descend(terms, factor, members, end, pull, sides, u)
+            steps += 1
+            work += (end + matrix.shape[1]) * count
+            if hasty and end - listed < 16:
+                break
             still, bias = True, 0.0
             for feature in range(count):
                 moved[feature] = u[feature] - moved[feature]
@@ -274,8 +293,6 @@ def _minimise(
                 bias += left * left / extra[feature]
                 if not factored and 2 * size > count:
                     gradient[feature] = -strength * terms[L1, feature] * sides[feature] - ridge * u[feature] - left
-            steps += 1
-            work += (end + matrix.shape[1]) * count
             biased = bias > slack
             end = _enlist(terms, diagonal, strength, 1e-6 * slack, u, gradient, sides, members, size)
             if (end == size and not biased) or (turn and still):
@@ -284,4 +301,4 @@ def _minimise(
             points[done, feature] = u[feature]
         done += 1
     state[_SIZE] = size
-    return done, steps, factor, roots
+    return done, steps, factor

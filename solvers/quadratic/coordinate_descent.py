@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.arrays import Indices, Matrix, SmallIndices, Vector
-from solvers.compiled import kernel, subroutine
+from solvers.compiled import in_place_kernel, inlined
 from solvers.quadratic.acceleration import HISTORY, extrapolate, remaining
 from solvers.quadratic.active_set import L1, L2, LOWER, UPPER
 from solvers.quadratic.hessian import ColumnHessian
@@ -18,7 +18,7 @@ class CoordinateDescent(IterativeMinimiser):
             storage = columns.indptr.astype(np.int64), columns.indices.astype(np.uint32), columns.data
         else:
             storage = np.arange(len(columns) + 1) * hessian.row_count, np.empty(0, np.uint32), columns.ravel()
-        coupling = np.empty((0, 0)) if coupling is None else coupling
+        coupling = np.empty((len(own), 0)) if coupling is None else coupling
         self._matrix = (*storage, own, coupling, np.ascontiguousarray(hessian.intercept_rows.T))
         self._hessian, self._terms, self._effort = hessian, terms, effort
         self._everything = np.flatnonzero(hessian.diagonal > 0)
@@ -94,55 +94,72 @@ class CoordinateDescent(IterativeMinimiser):
         return response
 
 
-@subroutine
-def _add_column(rows: SmallIndices, values: Vector, multiple: float, weights: Vector, target: Vector) -> None:
-    """A dense column lists no rows."""
+@inlined
+def _add_column(
+    rows: SmallIndices, values: Vector, first: int, end: int, multiple: float, weights: Vector, target: Vector
+) -> None:
+    """Dense columns list no rows. Positions are unsigned, which spares a test for negative ones."""
     if len(rows):
-        for entry in range(len(rows)):
+        for entry in range(first, end):
             target[rows[entry]] += multiple * values[entry] * weights[rows[entry]]
     else:
-        for row in range(len(values)):
-            target[row] += multiple * values[row] * weights[row]
+        for row in range(end - first):
+            target[row] += multiple * values[first + row] * weights[row]
 
 
-@kernel
+@inlined
+def _move(
+    starts: Indices, rows: SmallIndices, values: Vector, own: Vector, coupling: Vector, intercept_columns: Matrix,
+    response: Vector, coupled: Vector, centred: Vector, coordinate: int, feature: int, change: float,
+) -> None:  # fmt: skip
+    first, end = np.uint64(starts[feature]), np.uint64(starts[feature + 1])
+    _add_column(rows, values, first, end, change, own, response)
+    if len(coupled):
+        _add_column(rows, values, first, end, change, coupling, coupled)
+    for other in range(len(centred)):
+        centred[other] += change * intercept_columns[coordinate, other]
+
+
+@in_place_kernel
 def _respond(
     starts: Indices, rows: SmallIndices, values: Vector, own: Matrix, coupling: Matrix, intercept_columns: Matrix,
     response: Matrix, coupled: Vector, centred: Vector, change: Vector,
 ) -> None:  # fmt: skip
-    for coordinate in range(len(change)):
-        if change[coordinate] != 0:
-            output, feature = divmod(coordinate, len(starts) - 1)
-            first, end = starts[feature], starts[feature + 1]
-            _add_column(rows[first:end], values[first:end], change[coordinate], own[output], response[output])
-            if len(coupled):
-                _add_column(rows[first:end], values[first:end], change[coordinate], coupling[output], coupled)
-            for other in range(len(centred)):
-                centred[other] += change[coordinate] * intercept_columns[coordinate, other]
+    count = len(starts) - 1
+    for output in range(len(own)):
+        for feature in range(count):
+            coordinate = output * count + feature
+            if change[coordinate] != 0:
+                _move(
+                    starts, rows, values, own[output], coupling[output], intercept_columns, response[output], coupled,
+                    centred, coordinate, feature, change[coordinate],
+                )  # fmt: skip
 
 
-@kernel
+@in_place_kernel
 def _sweep(
     starts: Indices, rows: SmallIndices, values: Vector, own: Matrix, coupling: Matrix, intercept_columns: Matrix,
     response: Matrix, coupled: Vector, centred: Vector, diagonal: Vector, terms: Matrix, strength: float,
     gradient: Vector, coordinates: Indices, point: Vector,
 ) -> float:  # fmt: skip
-    """Minimises over each coordinate in turn. Returns the least that the objective has fallen."""
-    gain = 0.0
+    """Minimises over each of the sorted coordinates in turn. Returns the least that the objective has fallen."""
+    gain, output, count = 0.0, 0, len(starts) - 1
     for coordinate in coordinates:
-        output, feature = divmod(coordinate, len(starts) - 1)
-        where, column = rows[starts[feature] : starts[feature + 1]], values[starts[feature] : starts[feature + 1]]
-        slope, current = gradient[coordinate], response[output]
+        while coordinate >= (output + 1) * count:
+            output += 1
+        feature = coordinate - output * count
+        first, end = np.uint64(starts[feature]), np.uint64(starts[feature + 1])
+        slope, current, shares = gradient[coordinate], response[output], coupling[output]
         if len(coupled):
-            for entry in range(len(column)):
-                row = where[entry] if len(where) else np.uint32(entry)
-                slope += column[entry] * (current[row] - coupling[output, row] * coupled[row])
-        elif len(where):
-            for entry in range(len(column)):
-                slope += column[entry] * current[where[entry]]
+            for entry in range(first, end):
+                row = np.uint64(rows[entry]) if len(rows) else entry - first
+                slope += values[entry] * (current[row] - shares[row] * coupled[row])
+        elif len(rows):
+            for entry in range(first, end):
+                slope += values[entry] * current[rows[entry]]
         else:
-            for entry in range(len(column)):
-                slope += column[entry] * current[entry]
+            for row in range(end - first):
+                slope += values[first + row] * current[row]
         for other in range(len(centred)):
             slope -= intercept_columns[coordinate, other] * centred[other]
         old = point[coordinate]
@@ -153,9 +170,8 @@ def _sweep(
         if new != old:
             point[coordinate] = new
             gain += curvature * (new - old) ** 2 / 2
-            _add_column(where, column, new - old, own[output], current)
-            if len(coupled):
-                _add_column(where, column, new - old, coupling[output], coupled)
-            for other in range(len(centred)):
-                centred[other] += (new - old) * intercept_columns[coordinate, other]
+            _move(
+                starts, rows, values, own[output], shares, intercept_columns, current, coupled, centred, coordinate,
+                feature, new - old,
+            )  # fmt: skip
     return gain

@@ -20,6 +20,10 @@ class Effort:
 class Minimiser(ABC):
     """Minimises gradient · d + ½ dᵀHd + lambda · R(anchor + d), for one H. Points are flattened."""
 
+    def is_exact(self) -> bool:
+        """Whether it lands on the minimum whatever the slack."""
+        return False
+
     @abstractmethod
     def minimise(self, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, share: float) -> Matrix:
         """One point per lambda. There is an anchor for each lambda, or one for all.

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from solvers.arrays import Mask, Vector
+from solvers.arrays import Vector
 from solvers.penalties.base import ConvexPenalty
 from solvers.sample import Sample
 
@@ -28,21 +28,3 @@ def geometric_grid(sample: Sample, null_lambda: float, curvature: float, length:
     elif not null_lambda:
         top, bottom = 1.0, 1e-2
     return np.asarray(top * (bottom / top) ** (np.arange(length) / max(length - 1, 1)))
-
-
-def with_stepping_stones(lambdas: Vector, start: float) -> tuple[Vector, Mask]:
-    """Fills in any long jump down from `start`, since a working set is only a good guess nearby.
-
-    Returns all the lambdas, and which of them were asked for.
-    """
-    filled, wanted = [], []
-    for strength in lambdas.tolist():
-        stones = 0
-        while strength and 0.55 * start > strength and stones < 25:
-            start, stones = 0.7 * start, stones + 1
-            filled.append(start)
-            wanted.append(False)
-        start = min(start, strength)
-        filled.append(strength)
-        wanted.append(True)
-    return np.array(filled), np.array(wanted)

@@ -87,15 +87,24 @@ class Runner:
         ]
         run = Run(np.empty((len(scored), len(self.lambdas))), np.array(weights), np.full(len(self.lambdas), np.nan))
         criteria: list[float] = []
-        for models, stretch in self._path(sample, Effort(self.max_iterations), max(map(len, scored))):
-            for position, (y, shares, _) in enumerate(outcomes):
-                eta = stretch.predict(data, scored[position])
-                run.errors[position, models] = self.metric.mean(y, eta, shares)
-                if alone and not position:
-                    run.standard_errors[models] = self.metric.standard_error(y, eta, shares)
+        # Where a set has many more rows than features, its covariances give the squared error far sooner.
+        shortcut = self.metric.name == "mse" and not alone and len(scored[0]) > max(2 * data.design.feature_count, 200)
+        moments = [self.moments.within(parts) if shortcut else None for parts in split.scored]
+        for models, stretch in self._path(sample, Effort(self.max_iterations), 1 if moments[0] else len(scored[0])):
+            kept: Stretch | Floats = stretch
+            for position, (own, (y, shares, _)) in enumerate(zip(moments, outcomes, strict=True)):
+                errors = own.mean_squared_errors(stretch) if own and stretch.kind == "linear" else None
+                if errors is None:
+                    eta = stretch.predict(data, scored[position])
+                    errors = self.metric.mean(y, eta, shares)
+                    if position == len(scored) - 1 and eta.size < stretch.coefficients.size:
+                        kept = eta
+                    if alone and not position:
+                        run.standard_errors[models] = self.metric.standard_error(y, eta, shares)
+                run.errors[position, models] = errors
             if reported:
                 criteria += self._criteria(sample, models, stretch)
-                run.kept.append(eta if eta.size < stretch.coefficients.size else stretch)
+                run.kept.append(kept)
                 if self.sparse:
                     run.supports.append((stretch.features, stretch.used()))
         if reported:
