@@ -99,11 +99,14 @@ def fit(problem: Problem, plan: Plan) -> Fit:
     size = degrees_of_freedom(algorithm, sample, lambdas[chosen], solution.model)
     mean_loss = sample.mean_loss(solution.eta)
     aic, bic = (None if size is None else criterion(name, sample, mean_loss, size, 0) for name in ("aic", "bic"))
+    held_out = None
     if plan.test:
         held_out = _score_test(plan.test, metric, model, algorithm.baseline(sample).moved_back(origin, level))
-    else:
-        held_out = scores.held_out(problem.data, metric, plan.select) if scores else None
-    counted = isinstance(scores, FoldScores) and plan.sparse
+    elif scores:
+        held_out = scores.held_out(problem.data, metric, plan.select)
+    frequency = (
+        scores.selection_frequency(chosen, len(origin)) if isinstance(scores, FoldScores) and plan.sparse else None
+    )
     return Fit(
         lambdas=lambdas,
         path=[stretch.moved_back(origin, level) for stretch in path],
@@ -120,7 +123,7 @@ def fit(problem: Problem, plan: Plan) -> Fit:
         criteria=criteria,
         curve=scores.curve if scores else None,
         held_out=held_out,
-        selection_frequency=scores.selection_frequency(chosen, len(origin)) if counted else None,  # type: ignore[union-attr]
+        selection_frequency=frequency,
     )
 
 

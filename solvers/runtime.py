@@ -111,7 +111,7 @@ def share_out(function: Callable[[slice], Outcome], count: int, work: float) -> 
 def blas_threads(work: float) -> AbstractContextManager[Any]:
     """For one large factorisation. Elsewhere BLAS keeps to one thread, as its idle threads spin."""
     threads = threads_for(work / 100)
-    return _blas().limit(limits=threads) if threads > 1 else nullcontext()  # type: ignore[no-any-return]
+    return _blas().limit(limits=threads) if threads > 1 else nullcontext()
 
 
 @cache

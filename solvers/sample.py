@@ -1,12 +1,12 @@
 """The rows that one fit trains on, standardised by their own moments."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from solvers.arrays import Floats, Indices, Matrix, SingleOrDoubleMatrix, Vector
+from solvers.caching import cached_property
 from solvers.compiled import kernel
 from solvers.design.base import Columns
 from solvers.losses.base import Loss
@@ -137,7 +137,9 @@ class Sample:
 
 
 @kernel
-def _standardise(products: SingleOrDoubleMatrix, totals: Vector, mean: Vector, multiple: Vector, target: Matrix) -> None:
+def _standardise(
+    products: SingleOrDoubleMatrix, totals: Vector, mean: Vector, multiple: Vector, target: Matrix
+) -> None:
     for model in range(len(totals)):
         for feature in range(len(mean)):
             target[model, feature] = (products[model, feature] - totals[model] * mean[feature]) * multiple[feature]

@@ -1,7 +1,6 @@
 """Everything that is settled before any solving: the problem, the plan, and whether they are within the limits."""
 
 from dataclasses import replace
-from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -20,6 +19,7 @@ from service.schemas.data import Data
 from service.schemas.fit import FitSpec, SolverOptions
 from service.work.context import Context
 from solvers.arrays import Indices, Vector
+from solvers.caching import cached_property
 from solvers.design.matrix import design_of
 from solvers.errors import Notice, ProblemError
 from solvers.fit import Plan
@@ -76,7 +76,7 @@ class Preparation:
     def check_data(self) -> None:
         check_choice("loss", self.target.loss.name, self.method.losses, f"The penalty `{self.method.name}`")
         refuse_foreign_options(self.spec, self.target.loss)
-        check_criterion(self.select or "min", np.count_nonzero(self.weights), self.observations.x.shape[1])
+        check_criterion(self.select or "min", int(np.count_nonzero(self.weights)), self.observations.x.shape[1])
 
     def check_cost(self) -> None:
         check_cost(self.task, self.route, self.folds, bool(self.spec.return_path), self.context)

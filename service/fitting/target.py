@@ -104,13 +104,16 @@ def _check_numbers(spec: FitSpec, loss: LossRow, observations: Observations, whe
 
 
 def _categories(observations: Observations, where: str) -> Categories:
-    categories = observations.labels
-    values, codes = (
-        (categories.names, categories.codes) if categories else np.unique(observations.y, return_inverse=True)
-    )  # type: ignore[call-overload]
-    if len(values) > _MOST_CLASSES:
-        message = (
-            f"The target has {len(values):,} distinct values, and a classifier takes {_MOST_CLASSES:,} classes at most."
-        )
+    if observations.labels is not None:
+        _check_class_count(len(observations.labels.names), where)
+        return observations.labels
+    assert observations.y is not None
+    values, codes = np.unique(observations.y, return_inverse=True)
+    _check_class_count(len(values), where)
+    return Categories([spell_number(value) for value in values.tolist()], codes)
+
+
+def _check_class_count(count: int, where: str) -> None:
+    if count > _MOST_CLASSES:
+        message = f"The target has {count:,} distinct values, and a classifier takes {_MOST_CLASSES:,} classes at most."
         raise ProblemError(where, message)
-    return categories or Categories([spell_number(value) for value in values.tolist()], codes)

@@ -53,7 +53,13 @@ def filled_in(spec: FitSpec, validation: Validation, folds: Folds, metric: str) 
     applicable = {name: value for name, value in used.items() if name in _OPTIONS[validation.method]}
     options = spec.validation or ValidationOptions()
     return options.model_copy(
-        update={"method": ValidationMethod(validation.method), "metric": MetricName(metric), **applicable}
+        update={
+            "method": ValidationMethod(validation.method),
+            "metric": MetricName(metric),
+            "fold_ids": None,
+            "group_ids": None,
+            **applicable,
+        }
     )
 
 

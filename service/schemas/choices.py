@@ -15,7 +15,11 @@ def _choice(title: str, description: str, names: Iterable[str]) -> Any:
 
 
 if TYPE_CHECKING:
-    PenaltyName = LossName = MetricName = SelectRule = ValidationMethod = str
+    PenaltyName = str
+    LossName = str
+    MetricName = str
+    SelectRule = str
+    ValidationMethod = str
 else:
     PenaltyName = _choice("PenaltyName", "A penalty. /v1/methods describes each.", METHODS)
     LossName = _choice("LossName", "A loss. /v1/methods describes each.", LOSSES)

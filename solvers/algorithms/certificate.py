@@ -59,6 +59,7 @@ def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
         change = _newton_change(sample, free, slope, curvature)
         if change is None:
             return Certificate(model, eta, objective, np.inf, sample.correlate(slope * sample.weights))
+        drift = np.abs(change if len(change) == 1 else change - change.mean(axis=0)).max()
         dual = slope + curvature.times(change)
         gradient = sample.correlate(dual * sample.weights)
         if not penalty.bounded:
@@ -73,7 +74,6 @@ def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
     )
     if free.any():
         gradient = sample.correlate(slope * sample.weights)
-    drift = np.abs(change if len(change) == 1 else change - change.mean(axis=0)).max()
     return Certificate(model, eta, objective, max(gap, 0.0), gradient, float(drift))
 
 

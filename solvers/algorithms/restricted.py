@@ -55,10 +55,14 @@ class Restricted(ABC):
     def _use_double_precision(self) -> None:  # noqa: B027
         """Called when steps are slow to converge."""
 
-    def prepare_at(self, point: Matrix) -> None:
+    def prepare_at(self, point: Matrix, earlier: "Restricted") -> None:
         """Takes the first Hessian at a guess at the middle of the batch, so that it can serve throughout."""
         self._refresh(point)
         self._prepared = True
+        if self._loss.quadratic and len(point) == 1 and self._minimiser and earlier._minimiser:
+            positions = np.searchsorted(self.features, earlier.features) % len(self.features)
+            positions[self.features[positions] != earlier.features] = -1
+            self._minimiser.take_over(earlier._minimiser, positions)
 
     def solve(self, lambdas: Vector, start: Matrix, precision: float, gradient: Matrix | None = None) -> Floats:
         """A point for each lambda. `gradient` is the loss's at `start`, if the caller has a better one."""
@@ -180,8 +184,8 @@ class OnRows(Restricted):
         points = super().solve(lambdas, self._shift(start, -1), precision)
         return self._shift(points, 1)
 
-    def prepare_at(self, point: Matrix) -> None:
-        super().prepare_at(self._shift(point, -1))
+    def prepare_at(self, point: Matrix, earlier: Restricted) -> None:
+        super().prepare_at(self._shift(point, -1), earlier)
 
     def full_gradients(self, points: Floats) -> Floats:
         eta = self._eta(self._shift(points, -1), self._columns, slice(None))

@@ -131,7 +131,7 @@ def _batch(sample: Sample, lambdas: Vector, screened: bool) -> Vector:
     elif not cast(SmoothLoss, sample.loss).quadratic:
         size, span = 16, 4.0
     else:
-        size, span = (1000 if sample.design.feature_count <= _FEW_FEATURES else 10), 1e12
+        size, span = (1000 if sample.design.feature_count <= _FEW_FEATURES else 25), 1e12
     return lambdas[: max(1, np.count_nonzero(lambdas[:size] * span > lambdas[0]))]
 
 
@@ -150,6 +150,7 @@ def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[
     reached = float(penalty.pressure(gradient).max())
     unscreened = suspects = penalty.unscreened(count)
     trend, heading = np.zeros_like(gradient), None
+    restricted: Restricted | None = None
     while len(lambdas):
         checkpoint()
         # A working set is only a good guess nearby, so a long way down is taken in strides, each roughly.
@@ -163,9 +164,11 @@ def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[
         if batch[-1] == 0 or len(features) > 0.7 * count:
             yield from _plain_path(sample, lambdas, point, effort)
             return
-        restricted = restrict(sample, features, penalty.restrict(features), effort, rough=True)
-        if heading is not None and not cast(SmoothLoss, sample.loss).quadratic:
-            restricted.prepare_at(narrow(point + heading * np.log(batch[len(batch) // 2] / reached), features))
+        previous, restricted = restricted, restrict(sample, features, penalty.restrict(features), effort, rough=True)
+        if previous and heading is not None:
+            ahead = 0 if cast(SmoothLoss, sample.loss).quadratic else np.log(batch[len(batch) // 2] / reached)
+            restricted.prepare_at(narrow(point + heading * ahead, features), previous)
+        del previous
         points = restricted.solve(batch, narrow(point, features), _STRIDE_PRECISION if striding else PATH_PRECISION)
         gradients = restricted.full_gradients(points)
         pressures = penalty.pressure(gradients)

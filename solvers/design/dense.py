@@ -91,6 +91,7 @@ class DenseDesign(Design):
             return self.correlate(rows, values)
         return self._correlate(self._single, rows, values.astype(np.float32))
 
+    # Behind a lock, so that folds make one copy between them.
     @cached_property
     def _single(self) -> Matrix:
         return self.x.astype(np.float32)

@@ -9,7 +9,10 @@ from solvers.methods.base import LARGEST_SQUARE, Method, Route, Task
 def working_set(task: Task, support: int | None = None) -> Route:
     support = support or min(task.features, 2 * task.rows)
     algorithm = "solvers.algorithms.working_set:WorkingSet"
-    if task.has_small_gram:
+    # A wide Gram matrix is singular, which does the solvers no harm. It pays while screening would save little.
+    squarish = task.features <= min(1.5 * task.rows, LARGEST_SQUARE / 2) and not task.sparse
+    tiny = task.features <= 500 and task.rows * task.features**2 <= 10**8
+    if task.has_small_gram or (task.loss.name == "squared" and task.outputs == 1 and (squarish or tiny)):
         work = 30 * task.features**2 + task.stored
         return Route("working_set", algorithm, 40 * task.features**2, support, work, uses_covariance=True)
     columns = task.stored * min(1, 3 * support / task.features) * (3 if task.sparse else 1.5)

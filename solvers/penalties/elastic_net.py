@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from solvers.arrays import Floats, Indices, Mask, Matrix, Vector
+from solvers.caching import cached_property
 from solvers.errors import ProblemError
 from solvers.penalties.base import ConvexPenalty
 from solvers.quadratic.active_set import ActiveSet
@@ -41,6 +41,11 @@ class ElasticNet(ConvexPenalty):
 
     def value(self, u: Floats) -> Floats:
         return np.asarray((np.abs(u) @ self.l1 + (u * u) @ self.l2).sum(axis=-1))
+
+    def prox(self, point: Matrix, threshold: float | Floats) -> Matrix:
+        """The minimiser of ½‖u − point‖² + threshold · R(u)."""
+        shrunk = (point - np.clip(point, -threshold * self.l1, threshold * self.l1)) / (1 + 2 * threshold * self.l2)
+        return np.asarray(np.clip(shrunk, self.lower, self.upper) if self.bounded else shrunk)
 
     def start(self, outputs: int, feature_count: int) -> Matrix:
         return np.asarray(np.minimum(np.maximum(np.zeros((outputs, feature_count)), self.lower), self.upper))
@@ -88,7 +93,7 @@ class ElasticNet(ConvexPenalty):
         return np.asarray(np.maximum(gradient * (u > self.lower), -gradient * (u < self.upper)))
 
     def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
-        terms = np.tile([self.l1, self.l2, self.lower, self.upper], len(start))
+        terms = np.concatenate([np.array([self.l1, self.l2, self.lower, self.upper])] * len(start), axis=1)
         support = np.count_nonzero((start != 0) | (self.l1 == 0))
         if isinstance(hessian, ColumnHessian) and not hessian.worth_factorising(int(support)):
             return CoordinateDescent(hessian, terms, effort)

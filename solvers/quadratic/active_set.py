@@ -33,6 +33,12 @@ class ActiveSet(Minimiser):
         self._state = np.array([0, 0, 1e-13])
         self._factor, self._backward = np.empty((0, 0)), False
 
+    def take_over(self, earlier: Minimiser, positions: Indices) -> None:
+        if isinstance(earlier, ActiveSet):
+            members = positions[earlier._members[: int(earlier._state[_SIZE])]]
+            if (members >= 0).all():
+                self._members[: len(members)], self._state, self._factor = members, earlier._state, earlier._factor
+
     def is_exact(self) -> bool:
         return len(self._matrix) <= _CHEAP_SIZE or not self._terms[L2].any()
 
@@ -116,9 +122,7 @@ def _edge(terms: Matrix, feature: int, side: float, rising: bool) -> float:
 
 
 @subroutine
-def _descend(
-    terms: Matrix, factor: Matrix, members: Indices, size: int, pull: Vector, sides: Vector, u: Vector
-) -> int:
+def _descend(terms: Matrix, factor: Matrix, members: Indices, size: int, pull: Vector, sides: Vector, u: Vector) -> int:
     """Moves to the minimum on the members, fixing those that reach an edge. Returns how many are left."""
     step = np.empty(size)
     while size:
@@ -257,7 +261,7 @@ def _minimise(
             # After a full step the old members pull no more, bar the bias.
             settled = size if turn and not biased else 0
             if end > len(factor):
-                capacity = min(count, 2 * end + 256) | 8
+                capacity = (2 * end + 256 if factored else min(count, 2 * end + 256)) | 8
                 factor = np.empty((capacity, capacity))
                 size = settled = 0
             while not _extend(matrix, factored, extra, factor, members, size, end):

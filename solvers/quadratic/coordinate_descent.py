@@ -96,7 +96,13 @@ class CoordinateDescent(IterativeMinimiser):
 
 @inlined
 def _add_column(
-    rows: SmallIndices, values: Vector, first: int, end: int, multiple: float, weights: Vector, target: Vector
+    rows: SmallIndices,
+    values: Vector,
+    first: np.uint64,
+    end: np.uint64,
+    multiple: float,
+    weights: Vector,
+    target: Vector,
 ) -> None:
     """Dense columns list no rows. Positions are unsigned, which spares a test for negative ones."""
     if len(rows):
@@ -158,8 +164,8 @@ def _sweep(
             for entry in range(first, end):
                 slope += values[entry] * current[rows[entry]]
         else:
-            for row in range(end - first):
-                slope += values[first + row] * current[row]
+            for step in range(end - first):
+                slope += values[first + step] * current[step]
         for other in range(len(centred)):
             slope -= intercept_columns[coordinate, other] * centred[other]
         old = point[coordinate]

@@ -1,12 +1,12 @@
 """The curvature of the mean loss on a set of features, with the intercepts minimised out."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from solvers.arrays import Floats, Mask, Matrix, Vector, blocks
+from solvers.caching import cached_property
 from solvers.design.base import Columns
 from solvers.design.sparse import weighted_gram
 from solvers.losses.base import Curvature

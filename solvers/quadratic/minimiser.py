@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.arrays import Matrix, Vector
+from solvers.arrays import Indices, Matrix, Vector
 from solvers.runtime import checkpoint
 
 
@@ -19,6 +19,9 @@ class Effort:
 
 class Minimiser(ABC):
     """Minimises gradient · d + ½ dᵀHd + lambda · R(anchor + d), for one H. Points are flattened."""
+
+    def take_over(self, earlier: "Minimiser", positions: Indices) -> None:  # noqa: B027
+        """May reuse the work of one for the same Hessian on other coefficients, now at `positions` (-1 if gone)."""
 
     def is_exact(self) -> bool:
         """Whether it lands on the minimum whatever the slack."""

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse import csr_array
 
-from solvers.arrays import Indices, Vector
+from solvers.arrays import Indices, Mask, Vector
 from solvers.errors import ProblemError
 
 Parts = tuple[int, ...]
@@ -35,11 +35,11 @@ class Partition:
     """The rows, cut into parts that every split keeps whole. A row with no weight is in none."""
 
     def __init__(self, rows: Indices, labels: Indices) -> None:
-        self._rows, self._labels = rows, labels
         self.part_count = int(labels.max()) + 1
+        self._rows, self._labels = rows, labels.astype(np.min_scalar_type(self.part_count))
 
     def rows_of(self, parts: Parts) -> Indices:
-        return self._rows[self._within(parts)]
+        return self._rows.take(np.flatnonzero(self._within(parts)))
 
     def rows_without(self, parts: Parts) -> Indices:
         return self._rows[~self._within(parts)] if parts else self._rows
@@ -48,12 +48,12 @@ class Partition:
         """Classes × parts: how many rows each has of each."""
         return csr_array((np.ones(len(self._rows)), (classes[self._rows], self._labels)))
 
-    def _within(self, parts: Parts) -> np.ndarray:
+    def _within(self, parts: Parts) -> Mask:
         if len(parts) == 1:
             return np.asarray(self._labels == parts[0])
         chosen = np.zeros(self.part_count, bool)
         chosen[list(parts)] = True
-        return chosen[self._labels]
+        return np.asarray(chosen[self._labels])
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Folds:
         """For each class, the fewest parts that hold it in any training set."""
         counts = self.partition.counts(classes)
         if self.listed is None:
-            return np.diff(counts.indptr).astype(np.int64) - 1
+            return np.asarray(np.diff(counts.indptr) - 1, np.int64)
         held = counts > 0
         kept = [held.sum(axis=1) - held[:, list(split.excluded)].sum(axis=1) for split in self.listed]
         return np.asarray(np.min(kept, axis=0), np.int64)

@@ -47,7 +47,7 @@ class Metric:
         if self.name in _RANKINGS:
             models = self.loss.predict(eta).reshape(-1, *y.shape)
             values = [ranking(y, scores, weights).get(self.name, 0.5) for scores in models]
-            return 1 - np.reshape(values, eta.shape[:-2])
+            return np.asarray(1 - np.reshape(values, eta.shape[:-2]))
         if self.name in _ROW_ERRORS:
             return np.asarray(self.row_errors(y, eta) @ weights)
         return self.loss.mean(y, eta, weights)

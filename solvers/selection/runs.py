@@ -47,7 +47,7 @@ class Run:
     def support(self, index: int) -> Indices:
         position, model = locate([len(used) for _, used in self.supports], index)
         features, used = self.supports[position]
-        return features[used[model][0]]
+        return features.compress(used[model][0])
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """A fit from request to result. Other families subclass this one."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from service.datasets.checks import listed
 from service.fitting.model import Header, write_model
 from service.fitting.preparation import Preparation
+from solvers.arrays import Vector
 from solvers.errors import Notice, ProblemError
 from solvers.fit import Fit, fit
 from solvers.path import Stretch
@@ -83,13 +85,9 @@ class Linear(Preparation):
         columns = {name: values.tolist() for name, values in self.path_columns(fit).items() if values is not None}
         entries = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
         if self.spec.return_path:
-            models = [stretch[index : index + 1] for stretch in fit.path for index in range(len(stretch))]
-            models[fit.chosen] = fit.model
-            for entry, model in zip(entries, models, strict=True):
-                outputs, positions = np.nonzero(model.coefficients[0])
-                entry["indices"] = (outputs * self.task.features + model.features[positions]).tolist()
-                entry["values"] = model.coefficients[0, outputs, positions].tolist()
-                entry |= _intercept_fields(model)
+            lists = [fields for stretch in fit.path for fields in _sparse_fields(stretch, self.task.features)]
+            lists[fit.chosen] = next(_sparse_fields(fit.model, self.task.features))
+            return [entry | fields for entry, fields in zip(entries, lists, strict=True)]
         return entries
 
     def warnings(self, fit: Fit) -> list[Notice]:
@@ -120,12 +118,20 @@ class Linear(Preparation):
 def coefficient_fields(model: Stretch, feature_count: int) -> dict[str, Any]:
     # Adding zero turns -0.0 into 0.0.
     rows = (model.spread(feature_count)[0] + 0.0).tolist()
-    return ({"coefficients": rows[0]} if len(rows) == 1 else {"coefficient_matrix": rows}) | _intercept_fields(model)
+    return ({"coefficients": rows[0]} if len(rows) == 1 else {"coefficient_matrix": rows}) | _intercept_fields(
+        model.intercepts[0] + 0.0
+    )
 
 
-def _intercept_fields(model: Stretch) -> dict[str, Any]:
-    intercepts = (model.intercepts[0] + 0.0).tolist()
-    return {"intercept": intercepts[0]} if len(intercepts) == 1 else {"intercepts": intercepts}
+def _sparse_fields(stretch: Stretch, feature_count: int) -> Iterator[dict[str, Any]]:
+    positions = (np.arange(stretch.intercepts.shape[1])[:, None] * feature_count + stretch.features).ravel()
+    flat = stretch.coefficients.reshape(len(stretch), len(positions))
+    for values, used, intercepts in zip(flat, flat != 0, stretch.intercepts, strict=True):
+        yield {"indices": positions[used].tolist(), "values": values[used].tolist()} | _intercept_fields(intercepts)
+
+
+def _intercept_fields(intercepts: Vector) -> dict[str, Any]:
+    return {"intercept": float(intercepts[0])} if len(intercepts) == 1 else {"intercepts": intercepts.tolist()}
 
 
 FAMILY = Linear
