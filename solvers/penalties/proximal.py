@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 
-from solvers.arrays import Matrix, Vector
+from solvers.arrays import Matrix
 from solvers.penalties.base import ConvexPenalty
 from solvers.quadratic.hessian import Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
-from solvers.quadratic.proximal_gradient import ProximalGradient
+from solvers.quadratic.proximal_gradient import Prox, ProximalGradient
 
 
 class ProximalPenalty(ConvexPenalty):
@@ -16,8 +16,8 @@ class ProximalPenalty(ConvexPenalty):
     def prox(self, point: Matrix, threshold: float) -> Matrix:
         """The minimiser of ½‖u − point‖² + threshold · R(u). Both are outputs × features."""
 
-    def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
-        def flat_prox(point: Vector, threshold: float) -> Vector:
-            return self.prox(point.reshape(start.shape), threshold).ravel()
+    def flat_prox(self, like: Matrix) -> Prox:
+        return lambda point, threshold: self.prox(point.reshape(like.shape), threshold).ravel()
 
-        return ProximalGradient(hessian, flat_prox, effort)
+    def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
+        return ProximalGradient(hessian, self.flat_prox(start), effort)

@@ -1,16 +1,18 @@
 """Accelerated proximal gradient steps: the minimiser for any penalty that has a proximal operator."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from solvers.arrays import Vector
 from solvers.quadratic.hessian import Hessian
-from solvers.quadratic.minimiser import Effort, IterativeMinimiser
+from solvers.quadratic.minimiser import Effort, IterativeMinimiser, Minimiser
 from solvers.runtime import checkpoint
 
 # The minimiser of ½‖u − point‖² + threshold · R(u), on flattened points.
 Prox = Callable[[Vector, float], Vector]
+_PATIENCE = 300
 
 
 class ProximalGradient(IterativeMinimiser):
@@ -26,9 +28,15 @@ class ProximalGradient(IterativeMinimiser):
     def descend(
         self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
     ) -> None:
+        self._run(anchor, gradient, point, strength, slack, share, self._effort.limit)
+
+    def _run(
+        self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float, limit: int
+    ) -> bool:
+        """False if `limit` steps were not enough."""
         slope = gradient + self._hessian.times(point - anchor)
         ahead, slope_ahead, run, gained = point.copy(), slope, 0, 0.0
-        for _ in range(self._effort.limit):
+        for _ in range(limit):
             checkpoint()
             new, response = self._step(ahead, slope_ahead, strength)
             step, stride, new_slope = new - ahead, new - point, slope_ahead + response
@@ -39,11 +47,12 @@ class ProximalGradient(IterativeMinimiser):
             self._longest_run = max(self._longest_run, run)
             lost_in_rounding = step @ step <= 1e-30 * (new @ new)
             if lost_in_rounding or gain * self._longest_run**2 <= max(slack, share * gained):
-                return
+                return True
             if step @ stride < 0:
                 run, new_slope = 0, gradient + self._hessian.times(point - anchor)
             momentum = run / (run + 3)
             ahead, slope_ahead, slope = new + momentum * stride, new_slope + momentum * (new_slope - slope), new_slope
+        return False
 
     def _step(self, point: Vector, slope: Vector, strength: float) -> tuple[Vector, Vector]:
         """The next point, and the change of the slope on the way there."""
@@ -55,3 +64,19 @@ class ProximalGradient(IterativeMinimiser):
             if not bend > self._curvature * length:
                 return new, response
             self._curvature = 1.2 * bend / length
+
+
+class ProximalGradientFirst(ProximalGradient):
+    """Hands over to a minimiser that is costly to set up, if its own steps turn out to be too many."""
+
+    def __init__(self, hessian: Hessian, prox: Prox, effort: Effort, successor: Callable[[], Minimiser]) -> None:
+        super().__init__(hessian, prox, effort)
+        self._successor = cache(successor)
+
+    def descend(
+        self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
+    ) -> None:
+        if not self._run(anchor, gradient, point, strength, slack, share, min(_PATIENCE, self._effort.limit)):
+            slope = gradient + self._hessian.times(point - anchor)
+            lambdas, slacks = np.array([strength]), np.array([slack])
+            point[:] = self._successor().minimise(point[None], slope[None], lambdas, slacks, share)[0]

@@ -1,0 +1,1 @@
+"""Penalties on the norms of groups of coefficients, and their solvers."""

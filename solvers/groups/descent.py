@@ -1,0 +1,317 @@
+"""Block coordinate descent for groups, with extrapolation, and Newton steps where it would be slow.
+
+A block takes a proximal step under a multiple of the Hessian's diagonal, which grows if the step overshoots.
+Correlation stalls such sweeps. But on the coefficients that are not zero the objective is smooth, so once the sweeps
+at one lambda have cost as much as Newton steps would, those take over.
+
+`response` is Σ (u − anchor)ⱼ · matrix[j], from which either form of the Hessian gives any slope.
+"""
+
+import numpy as np
+
+from solvers import blas
+from solvers.arrays import Indices, Matrix, Vector
+from solvers.compiled import kernel, subroutine
+from solvers.groups.layout import Groups, Layout
+from solvers.groups.shrinkage import shrink
+from solvers.quadratic.acceleration import HISTORY
+from solvers.quadratic.hessian import Hessian
+from solvers.quadratic.minimiser import Effort, Minimiser
+from solvers.runtime import checkpoint
+
+# The matrix, whether it is a factor, the gradient at the anchor, l1, lambda, the point and its response.
+State = tuple[Matrix, bool, Vector, float, float, Vector, Vector]
+# What lasts from call to call: the steps spent on an unfinished lambda, and the slowest rate seen at the last one.
+_SPENT, _RATE = range(2)
+_LARGEST_NEWTON = 2500
+_WORK_PER_CALL = 2**28
+
+
+class BlockDescent(Minimiser):
+    """`groups` are of the flattened coefficients."""
+
+    def __init__(self, hessian: Hessian, groups: Groups, l1: float, effort: Effort) -> None:
+        self._matrix, self._factored = matrix, factored = hessian.dense()
+        diagonal = np.einsum("jn,jn->j", matrix, matrix) if factored else matrix.diagonal()
+        self._metric, self._duals = np.maximum(diagonal, 0), np.zeros(len(groups.members))
+        self._groups, self._l1, self._effort, self._memory = groups, l1, effort, np.zeros(2)
+
+    def minimise(self, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, share: float) -> Matrix:
+        points, response = np.empty((len(lambdas), len(self._matrix))), np.empty(self._matrix.shape[1])
+        done = 0
+        while done < len(lambdas):
+            checkpoint()
+            done, steps = _minimise(
+                *self._groups.layout, self._l1, self._matrix, self._factored, self._metric, self._duals, self._memory,
+                anchors, gradients, lambdas, slacks, share, self._effort.limit, done, points, response,
+            )  # fmt: skip
+            self._effort.steps += steps
+        return points
+
+
+@subroutine
+def _dot(first: Vector, second: Vector) -> float:
+    total = 0.0
+    for index in range(len(first)):
+        total += first[index] * second[index]
+    return total
+
+
+@subroutine
+def _add(multiple: float, source: Vector, target: Vector) -> None:
+    for index in range(len(source)):
+        target[index] += multiple * source[index]
+
+
+@subroutine
+def _sweep(
+    layout: Layout, state: State, metric: Vector, duals: Vector, everything: bool, scratch: Matrix, shift: Vector
+) -> tuple[float, int, bool]:
+    """Steps each block, or just its non-zeros. Returns about what it gained, the support, and whether that grew."""
+    order, block_starts, block_groups, members, starts, weights = layout
+    matrix, factored, gradient, l1, strength, u, response = state
+    slopes, pull, new = scratch[0], scratch[1], scratch[2]
+    gain, support, grew = 0.0, 0, False
+    for block in range(len(block_starts) - 1):
+        first, end, pulled = block_starts[block], block_starts[block + 1], 0.0
+        for slot in range(first, end):
+            j = order[slot]
+            slopes[j] = 0.0
+            if everything or u[j] != 0:
+                slopes[j] = gradient[j] + (_dot(matrix[j], response) if factored else response[j])
+                pulled += np.inf if u[j] != 0 else slopes[j] * slopes[j]
+        alone = block_groups[block + 1] - block_groups[block] == 1
+        if np.sqrt(pulled) <= (strength * weights[block_groups[block]] if alone else 0.0):
+            continue
+        while True:
+            for slot in range(first, end):
+                pull[order[slot]] = metric[order[slot]] * u[order[slot]] - slopes[order[slot]]
+            shrink(
+                order, block_starts, block_groups, members, starts, weights, l1, strength, block, block + 1, 200,
+                metric, u, pull, duals, new,
+            )  # fmt: skip
+            for index in range(len(shift)):
+                shift[index] = 0.0
+            assumed = bend = 0.0
+            for slot in range(first, end):
+                j = order[slot]
+                if new[j] != u[j]:
+                    _add(new[j] - u[j], matrix[j], shift)
+                    assumed += metric[j] * (new[j] - u[j]) * (new[j] - u[j])
+            if factored:
+                bend = _dot(shift, shift)
+            else:
+                for slot in range(first, end):
+                    bend += (new[order[slot]] - u[order[slot]]) * shift[order[slot]]
+            # Any step under twice the best length goes downhill.
+            if not bend > 1.5 * assumed > 0:
+                break
+            for slot in range(first, end):
+                metric[order[slot]] *= min(bend / assumed, 1e3)
+        _add(1.0, shift, response)
+        gain += assumed - bend / 2
+        for slot in range(first, end):
+            j = order[slot]
+            grew = grew or (u[j] == 0 and new[j] != 0)
+            support += new[j] != 0
+            u[j] = new[j]
+    return gain, support, grew
+
+
+@subroutine
+def _leap(layout: Layout, state: State, direction: Vector, tries: int, trial: Vector, shift: Vector) -> float:
+    """Moves the non-zeros some way along `direction`, if that is better. Those that pass zero stop there.
+
+    Returns the gain.
+    """
+    members, starts, weights = layout[3], layout[4], layout[5]
+    matrix, factored, gradient, l1, strength, u, response = state
+    length = 1.0
+    for attempt in range(tries):
+        first_stop = np.inf
+        for j in range(len(u)):
+            trial[j] = u[j] + length * direction[j] if u[j] != 0 else 0.0
+            if l1 * strength > 0 and u[j] != 0 and trial[j] / u[j] <= 1e-12:
+                trial[j], first_stop = 0.0, min(first_stop, -u[j] / direction[j])
+        for group in range(len(weights)):
+            squares = along = 0.0
+            for entry in range(starts[group], starts[group + 1]):
+                squares += u[members[entry]] * u[members[entry]]
+                along += u[members[entry]] * direction[members[entry]]
+            if weights[group] * strength > 0 and along < 0 and squares + length * along <= 1e-12 * squares:
+                first_stop = min(first_stop, -squares / along)
+                for entry in range(starts[group], starts[group + 1]):
+                    trial[members[entry]] = 0.0
+        rise = 0.0
+        for group in range(len(weights)):
+            before = after = growth = 0.0
+            for entry in range(starts[group], starts[group + 1]):
+                old, new = u[members[entry]], trial[members[entry]]
+                before, after, growth = before + old * old, after + new * new, growth + (new - old) * (new + old)
+            if before > 0:
+                rise += strength * weights[group] * growth / (np.sqrt(before) + np.sqrt(after))
+        for index in range(len(shift)):
+            shift[index] = 0.0
+        for j in range(len(u)):
+            if trial[j] != u[j]:
+                _add(trial[j] - u[j], matrix[j], shift)
+                rise += gradient[j] * (trial[j] - u[j]) + strength * l1 * (abs(trial[j]) - abs(u[j]))
+        for index in range(len(shift)):
+            rise += (shift[index] if factored else trial[index] - u[index]) * (response[index] + shift[index] / 2)
+        if rise < 0:
+            _add(1.0, shift, response)
+            for j in range(len(u)):
+                u[j] = trial[j]
+            return -rise
+        passed_stop = first_stop < 0.999 * length
+        length = first_stop if passed_stop and (attempt >= 2 or first_stop > length / 2) else length / 2
+    return 0.0
+
+
+@subroutine
+def _solve(system: Matrix, right: Vector) -> bool:
+    size = len(right)
+    if not blas.factorise(system, size - size, size):
+        return False
+    for transposed in (True, False):
+        blas.solve_triangle(system, size - size, size, right, transposed)
+    return True
+
+
+@subroutine
+def _newton(layout: Layout, state: State, direction: Vector) -> float:
+    """Sets `direction` to the Newton step on the non-zeros. Returns what it promises to gain."""
+    members, starts, weights = layout[3], layout[4], layout[5]
+    matrix, factored, gradient, l1, strength, u, response = state
+    places, chosen, size = np.empty(len(u), np.int64), np.empty(len(u), np.int64), 0
+    for j in range(len(u)):
+        places[j], chosen[size], direction[j] = size, j, 0.0
+        size += u[j] != 0
+    system, step, downhill = np.empty((size, size)), np.empty(size), np.empty(size)
+    roots, jitter = np.empty((size if factored else 0, matrix.shape[1])), 1e-13
+    while size and jitter < 1:
+        for place in range(size):
+            j = chosen[place]
+            slope = gradient[j] + (_dot(matrix[j], response) if factored else response[j])
+            downhill[place] = -slope - strength * (l1 if u[j] > 0 else -l1)
+            if factored:
+                for index in range(matrix.shape[1]):
+                    roots[place, index] = matrix[j, index]
+            else:
+                for other in range(place, size):
+                    system[place, other] = matrix[j, chosen[other]]
+        if factored:
+            blas.row_products(roots, size - size, size, system)
+        for group in range(len(weights)):
+            squares = 0.0
+            for entry in range(starts[group], starts[group + 1]):
+                squares += u[members[entry]] * u[members[entry]]
+            for entry in range(starts[group], starts[group + 1] if squares > 0 else 0):
+                j, bend = members[entry], strength * weights[group] / np.sqrt(squares)
+                if u[j] != 0:
+                    downhill[places[j]] -= bend * u[j]
+                    for other in range(starts[group], starts[group + 1]):
+                        k = members[other]
+                        if k >= j and u[k] != 0:
+                            system[places[j], places[k]] += bend * ((j == k) - u[j] * u[k] / squares)
+        # Dependent features get a direction in which one of them soon reaches zero.
+        for place in range(size):
+            system[place, place] *= 1 + jitter
+            step[place] = downhill[place]
+        if _solve(system, step):
+            for place in range(size):
+                direction[chosen[place]] = step[place]
+            return _dot(step, downhill) / 2
+        jitter *= 100
+    return 0.0
+
+
+@subroutine
+def _extrapolate(steps: Matrix, direction: Vector) -> None:
+    """Anderson's estimate of the way that is left, after these steps."""
+    system, shares = np.empty((HISTORY, HISTORY)), np.empty(HISTORY)
+    for row in range(HISTORY):
+        shares[row] = 1.0
+        for column in range(row, HISTORY):
+            system[row, column] = _dot(steps[row], steps[column]) * (1 + 1e-11 * (row == column))
+    for j in range(len(direction)):
+        direction[j] = 0.0
+    if _solve(system, shares):
+        total = earlier = 0.0
+        for row in range(HISTORY):
+            total += shares[row]
+        for row in range(1, HISTORY):
+            earlier += shares[row - 1] / total
+            _add(-earlier, steps[row], direction)
+
+
+@kernel
+def _minimise(
+    order: Indices, block_starts: Indices, block_groups: Indices, members: Indices, starts: Indices, weights: Vector,
+    l1: float, matrix: Matrix, factored: bool, metric: Vector, duals: Vector, memory: Vector, anchors: Matrix,
+    gradients: Matrix, lambdas: Vector, slacks: Vector, share: float, limit: int, done: int, points: Matrix,
+    response: Vector,
+) -> tuple[int, int]:  # fmt: skip
+    """Solves lambdas from `done` on, until it is time for a checkpoint. Returns how far it got, and its steps."""
+    layout = (order, block_starts, block_groups, members, starts, weights)
+    count, width, overlap = len(matrix), matrix.shape[1], len(members) > len(order)
+    scratch, history, shift = np.empty((3, count)), np.empty((HISTORY, count)), np.empty(width)
+    direction, trial, steps, work = np.empty(count), np.empty(count), 0, 0.0
+    while done < len(lambdas):
+        own, u, spent = (done if len(anchors) > 1 else 0), points[done], int(memory[_SPENT])
+        state = (matrix, factored, gradients[own], l1, lambdas[done], u, response)
+        if not spent:
+            for j in range(count):
+                u[j] = anchors[own, j] if own == done else points[done - 1, j]
+            for index in range(width if own == done else 0):
+                response[index] = 0.0
+        ahead = not spent and own != done and done >= 2
+        if ahead:
+            reach = min((lambdas[done] - lambdas[done - 1]) / (lambdas[done - 1] - lambdas[done - 2]), 1.0)
+            for j in range(count):
+                direction[j] = reach * (u[j] - points[done - 2, j])
+        # A round is a sweep over everything, then work on the non-zeros until they have settled.
+        turn = support = 0
+        rate = gained = round_gain = last_gain = 0.0
+        settled = exact = False
+        while spent < limit:
+            if work > _WORK_PER_CALL and not turn:
+                memory[_SPENT] = spent
+                return done, steps
+            promise, gain, slack = 0.0, 0.0, max(slacks[done], share * gained)
+            newton = exact and turn > 0
+            if newton:
+                promise = _newton(layout, state, direction)
+                work += support * support * (support / 20 + factored * width / 4)
+            if newton or ahead:
+                gain = _leap(layout, state, direction, 1 + 30 * newton, trial, shift)
+                ahead, last_gain, finished = False, 0.0, gain == 0 or promise <= slack
+            if not newton:
+                stride = history[(turn - 1) % HISTORY]
+                for j in range(count):
+                    stride[j] = u[j]
+                swept, support, grew = _sweep(layout, state, metric, duals, turn == 0, scratch, shift)
+                for j in range(count):
+                    stride[j] = u[j] - stride[j]
+                if not turn and (swept == 0 or (settled and swept <= slack / 4 and not (grew and (exact or overlap)))):
+                    steps += 1
+                    break
+                rate = max(rate, min(swept / last_gain, 0.999)) if last_gain > 0 and turn > 1 else rate
+                slowest = max(rate, memory[_RATE], 0.5)
+                finished = swept == 0 or (turn >= 3 and swept * slowest / (1 - slowest) <= slack)
+                gain, last_gain = gain + swept, swept
+                # In sweeps, what a few Newton steps cost.
+                price = support * (support / (12 * width) + factored / 6)
+                exact = support <= _LARGEST_NEWTON and price < max(spent, 5)
+                if turn and turn % HISTORY == 0 and not (finished or exact):
+                    _extrapolate(history, direction)
+                    ahead = True
+            work += (2 * (support if turn else count) + 1) * width + (200 if overlap else 10) * len(members)
+            spent, steps, turn, gained, round_gain = spent + 1, steps + 1, turn + 1, gained + gain, round_gain + gain
+            if finished and settled and round_gain <= slack:
+                break
+            if finished or work > 2 * _WORK_PER_CALL:
+                settled, turn, round_gain = finished, 0, 0.0
+        memory[_SPENT], memory[_RATE] = 0, rate
+        done += 1
+    return done, steps

@@ -1,0 +1,1 @@
+"""The sorted L1 norm, and its solvers."""

@@ -1,0 +1,81 @@
+"""Σ qᵢ |u|₍ᵢ₎, largest first. With several outputs, all their coefficients are ranked together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from solvers.arrays import Floats, Indices, Mask, Matrix, Vector
+from solvers.penalties.proximal import ProximalPenalty
+from solvers.quadratic.hessian import ColumnHessian, Hessian
+from solvers.quadratic.minimiser import Effort, Minimiser
+from solvers.quadratic.proximal_gradient import ProximalGradientFirst
+from solvers.slope.clusters import TIED, ClusterActiveSet
+
+# With more clusters than this, so many change places between two lambdas that proximal steps sort them out sooner.
+_FEW_CLUSTERS = 150
+
+
+@dataclass(frozen=True)
+class Slope(ProximalPenalty):
+    # They never rise, and the first is not zero. Fewer coefficients use only the first ones.
+    weights: Vector
+
+    def value(self, u: Floats) -> Floats:
+        sizes = np.sort(np.abs(u).reshape(*u.shape[:-2], -1))
+        return np.asarray(sizes @ self.weights[: sizes.shape[-1]][::-1])
+
+    def restrict(self, features: Indices) -> Self:
+        return self
+
+    def prox(self, point: Matrix, threshold: float) -> Matrix:
+        flat, moved = point.ravel(), np.zeros(point.size)
+        sizes = np.abs(flat)
+        order = np.argsort(-sizes)
+        shrunk = isotonic_regression(sizes[order] - threshold * self.weights[: len(flat)], increasing=False).x
+        # What is left of a size that just meets its threshold is rounding.
+        moved[order] = np.where(shrunk > 1e-13 * threshold * self.weights[0], shrunk, 0)
+        return np.copysign(moved, flat).reshape(point.shape)
+
+    def pressure(self, gradient: Floats) -> Floats:
+        """The slopes of the least concave curve over the running sums of the sorted sizes, against those of q."""
+        flat = np.abs(gradient).reshape(-1, gradient.shape[-2] * gradient.shape[-1])
+        weights = self.weights[: flat.shape[1]]
+        weights = weights[weights > 0]
+        for sizes in flat:
+            order = np.argsort(-sizes)
+            # Ranks that cost nothing lean on the last one that does.
+            pulls = np.add.reduceat(sizes[order], np.arange(len(weights)))
+            slopes = isotonic_regression(pulls / weights, weights=weights, increasing=False).x
+            sizes[order[: len(weights)]], sizes[order[len(weights) :]] = slopes, slopes[-1]
+        return np.asarray(flat.reshape(gradient.shape).max(axis=-2))
+
+    def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
+        if not hessian.affordable():
+            return super().minimiser(hessian, start, effort)
+        cheap = not isinstance(hessian, ColumnHessian) or hessian.worth_factorising(0)
+        if cheap and cluster_count(start) <= _FEW_CLUSTERS:
+            return ClusterActiveSet(hessian, self.weights, effort)
+        return ProximalGradientFirst(
+            hessian, self.flat_prox(start), effort, lambda: ClusterActiveSet(hessian, self.weights, effort)
+        )
+
+    def degrees_of_freedom(self, u: Matrix, strength: float, hessian_of: Callable[[Indices], Hessian]) -> float | None:
+        """Each cluster is one parameter."""
+        if strength:
+            return float(cluster_count(u))
+        features = np.flatnonzero(u.any(axis=0))
+        chosen: Mask = u[:, features].ravel() != 0
+        return hessian_of(features).effective_size(chosen, np.zeros(len(chosen))) if len(features) else 0.0
+
+
+def cluster_count(u: Matrix) -> int:
+    """How many different sizes there are, other than zero."""
+    sizes = np.sort(np.abs(u[u != 0]))
+    return int(np.count_nonzero(np.diff(sizes, prepend=0) > TIED * sizes))
+
+
+def slope(feature_count: int, slope: Vector) -> Slope:
+    return Slope(slope)
