@@ -1,0 +1,1 @@
+"""Problems that are ridge on other features: kernels, and Tikhonov's operators."""
