@@ -32,6 +32,8 @@ class Problem:
     fit_intercept: bool = True
     # Features that stand for the levels of a text column. Standardising gives them a fixed scale.
     level_features: Indices | None = None
+    # What `near_origin` took out of the features.
+    origin: Vector | None = None
 
     def near_origin(self) -> tuple["Problem", Vector, float]:
         """The same problem with large levels taken out of the features and the target, and those levels."""
@@ -43,4 +45,4 @@ class Problem:
         if self.loss.shifts_with_target:
             probe: Floats = np.sort((data.y if data.offset is None else data.y - data.offset)[:, :101], axis=None)
             level = float(probe[len(probe) // 2])
-        return replace(self, data=replace(data, design=design, y=data.y - level)), origin, level
+        return replace(self, data=replace(data, design=design, y=data.y - level), origin=origin), origin, level

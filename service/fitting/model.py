@@ -47,6 +47,11 @@ class Header(Stored):
         return self
 
     @property
+    def width(self) -> int:
+        """How many features the coefficients refer to."""
+        return self.encoding.width
+
+    @property
     def outputs(self) -> int:
         return len(self.classes) if self.classes and self.positive_class is None else 1
 

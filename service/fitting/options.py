@@ -17,6 +17,8 @@ from solvers.methods.table import METHODS
 
 # Options with an entry for each feature, and the entry of a feature that the `_by_name` twin does not name.
 _PER_FEATURE = {"penalty_factors": 1.0, "lower_bounds": -np.inf, "upper_bounds": np.inf}
+# Options that a family of methods reads for itself. They are no part of building the penalty.
+FAMILY_OPTIONS = ("kernel", "posterior")
 
 
 def refuse(options: BaseModel, names: Iterable[str], reason: str, prefix: str = "") -> None:
@@ -48,7 +50,7 @@ def with_defaults(spec: FitSpec, own: Method | LossRow) -> dict[str, Any]:
 
 
 def penalty_arguments(spec: FitSpec, method: Method, observations: Observations) -> dict[str, Any]:
-    arguments = with_defaults(spec, method)
+    arguments = {name: value for name, value in with_defaults(spec, method).items() if name not in FAMILY_OPTIONS}
     for name in _PER_FEATURE:
         if name in arguments:
             arguments[name] = _per_feature(spec, name, observations)

@@ -11,7 +11,14 @@ from service.datasets.encoding import Encoding
 from service.datasets.load import load_matching, load_training
 from service.datasets.observations import Observations
 from service.fitting.cost import check_cost, check_limit
-from service.fitting.options import check_choice, penalty_arguments, refuse, refuse_foreign_options, with_defaults
+from service.fitting.options import (
+    FAMILY_OPTIONS,
+    check_choice,
+    penalty_arguments,
+    refuse,
+    refuse_foreign_options,
+    with_defaults,
+)
 from service.fitting.target import Target, read_target
 from service.fitting.validation import filled_in, read_validation
 from service.schemas.choices import LossName, SelectRule
@@ -40,6 +47,8 @@ class Preparation:
     default_path_length = 100
     default_validation = "kfold"
     default_select = "min"
+    # Those of `FAMILY_OPTIONS` that this family reads.
+    family_options: tuple[str, ...] = ()
 
     def __init__(self, spec: FitSpec, context: Context) -> None:
         self.spec, self.context, self.method = spec, context, METHODS[spec.penalty]
@@ -55,6 +64,8 @@ class Preparation:
     def check_options(self) -> None:
         spec, method = self.spec, self.method
         refuse_foreign_options(spec, method)
+        unread = [name for name in FAMILY_OPTIONS if getattr(spec, name) and name not in self.family_options]
+        refuse(spec, unread, "it does not go with this kind of fit")
         if spec.relax and not method.relaxes:
             refuse(spec, ["relax"], f"it is for {', '.join(row.name for row in METHODS.values() if row.relaxes)}")
         check_limit(

@@ -55,13 +55,17 @@ def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
     slope, curvature = loss.slope(sample.y, eta), loss.curvature(sample.y, eta)
     lower, upper = penalty.bounds(everything)
     free = unpenalised & (lower < u) & (u < upper)
-    for _ in range(5):
+    for _ in range(10):
         change = _newton_change(sample, free, slope, curvature)
         if change is None:
             return Certificate(model, eta, objective, np.inf, sample.correlate(slope * sample.weights))
         drift = np.abs(change if len(change) == 1 else change - change.mean(axis=0)).max()
         dual = slope + curvature.times(change)
         gradient = sample.correlate(dual * sample.weights)
+        if loss.has_margin and not loss.unbounded_message and (crossed := sample.y * dual > 1e-14).any():
+            # These rows have passed the margin, where the loss is flat.
+            slope, curvature = slope * ~crossed, Curvature(curvature.diagonal * ~crossed)
+            continue
         if not penalty.bounded:
             break
         pulled_off_bound = unpenalised & ~free & np.where(gradient > 0, u > lower, (gradient < 0) & (u < upper))
@@ -100,7 +104,7 @@ def _solve(hessian: ColumnHessian, chosen: Mask, right: Vector) -> Vector | None
     step = np.zeros(hessian.size)
     if not chosen.any():
         return step
-    scale = chosen / np.sqrt(np.maximum(hessian.diagonal, 1e-300))
+    scale = (chosen & (hessian.diagonal > 0)) / np.sqrt(np.maximum(hessian.diagonal, 1e-300))
     if hessian.size <= _LARGEST_DIRECT_SOLVE:
         values, vectors = np.linalg.eigh(hessian.gram * scale * scale[:, None])
         # A floor, not a cut: a gradient along a nearly dependent direction must still show in the gap.

@@ -69,6 +69,7 @@ class Restricted(ABC):
         if self._minimiser is None:
             self._refresh(start)
         assert self._minimiser is not None
+        precision /= 20 if self._loss.curvature_jumps else 1
         losses, gradients = self._evaluate(start[None])
         if gradient is not None:
             gradients[0, :, :-1] = gradient
@@ -115,6 +116,9 @@ class Restricted(ABC):
             promise = penalties[fell] - lambdas[moving] * self._penalty.value(points[moving, :, :-1])
             promise -= ((points[moving] - best[moving]) * gradients[fell]).sum(axis=(1, 2))
             unfinished = promise > np.maximum(precision * scale, 1e-14 * np.maximum(scale, self.sample.null_excess))
+            if self._loss.has_margin and not lambdas[0]:
+                # A loss this small puts every row on its own side, and then there is no minimum to find.
+                unfinished &= lowest[moving] > 0.5 * self.sample.weights.min()
             lagging = np.concatenate([rose, moving[unfinished & (promise > 0.2 * promised[moving])]])
             slow = int(np.sort(lagging)[len(lagging) // 2]) if len(lagging) else None
             promised[moving] = promise

@@ -47,6 +47,8 @@ class WorkingSet(Algorithm):
     def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
         penalty, loss = cast(ConvexPenalty, sample.penalty), cast(SmoothLoss, sample.loss)
         point = _point_of(sample, model)
+        if strength == 0 and not penalty.bounded:
+            loss.refuse_separation(sample.y, sample.predict(model)[0])
         certificate = best = certify(sample, point, strength)
         lower, upper = penalty.bounds(np.arange(sample.design.feature_count))
         working = (penalty.unscreened(len(lower)) | (strength == 0)) & (lower < upper)
@@ -68,8 +70,6 @@ class WorkingSet(Algorithm):
             point = widen_point(solved, features, point)
             certificate = certify(sample, point, strength)
             best = certificate if certificate.gap <= best.gap else best
-        if strength == 0 and not penalty.bounded:
-            loss.refuse_separation(sample.y, best.eta)
         return best.solution(tolerance, sample)
 
     def degrees_of_freedom(self, sample: Sample, strength: float, model: Stretch) -> float | None:

@@ -41,7 +41,7 @@ SEPARABLE = (
 class Loss(ABC):
     # It depends on y - eta alone.
     shifts_with_target = False
-    # It is zero for any model that separates the classes widely enough.
+    # It goes to zero for a model that separates the classes ever more widely.
     has_margin = False
 
     def learnt_from(self, sample: "Sample") -> Self:
@@ -84,15 +84,21 @@ class Loss(ABC):
         """The first term of the information criteria, where the loss is a likelihood."""
         return None
 
+    def margins(self, y: Matrix, eta: Matrix) -> Floats:
+        """Positive where a row's class is predicted."""
+        return y * eta
+
     def refuse_separation(self, y: Matrix, eta: Matrix) -> None:
         """For a model that had no penalty."""
-        if self.has_margin and (y * eta > 0).all():
+        if self.has_margin and (self.margins(y, eta) > 0).all():
             raise ProblemError("penalty", SEPARABLE, "no_solution")
 
 
 class SmoothLoss(Loss):
     # The curvature never changes, so one Newton step is exact.
     quadratic = False
+    # The curvature at one point says little about the next, so a Newton step may promise less than there is to gain.
+    curvature_jumps = False
     # Its minimum can lie at infinity. This is what to tell a caller whose data puts it there.
     unbounded_message: str | None = None
 

@@ -8,6 +8,7 @@ from solvers.losses.base import SEPARABLE, Curvature, Likelihood, exponent_limit
 
 
 class Logistic(Likelihood):
+    has_margin = True
     unbounded_message = SEPARABLE
 
     def suits_single_precision(self, y: Matrix) -> bool:

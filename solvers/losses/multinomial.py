@@ -7,6 +7,7 @@ from solvers.losses.base import SEPARABLE, Curvature, Likelihood, exponent_limit
 
 
 class Multinomial(Likelihood):
+    has_margin = True
     unbounded_message = SEPARABLE
 
     def suits_single_precision(self, y: Matrix) -> bool:
@@ -34,6 +35,9 @@ class Multinomial(Likelihood):
     def best_constant(self, y: Matrix, weights: Vector, offset: Vector | None) -> Vector:
         logs = np.log(np.maximum(y @ weights, 1e-12))
         return np.asarray(logs - logs.mean())
+
+    def margins(self, y: Matrix, eta: Matrix) -> Floats:
+        return np.asarray((y * eta).sum(axis=0) - eta.max(axis=0, where=y == 0, initial=-np.inf))
 
     def redundant_outputs(self) -> int:
         return 1

@@ -9,6 +9,7 @@ from solvers.losses.base import Curvature, SmoothLoss, over_outputs
 
 class SquaredHinge(SmoothLoss):
     has_margin = True
+    curvature_jumps = True
 
     def value_and_slope(self, y: Matrix, eta: Floats) -> tuple[Floats, Floats]:
         shortfall = np.maximum(1 - y * eta, 0)
@@ -18,7 +19,7 @@ class SquaredHinge(SmoothLoss):
         return Curvature(2.0 * (y * eta < 1))
 
     def step_curvature(self, y: Matrix, eta: Matrix) -> Curvature:
-        return Curvature(np.where(y * eta < 1, 2, 1e-4))
+        return Curvature(np.where(y * eta < 1, 2, 1e-3))
 
     def conjugate(self, y: Matrix, dual: Matrix) -> Vector:
         return over_outputs(np.where(y * dual <= 1e-14, y * dual + dual**2 / 4, np.inf))

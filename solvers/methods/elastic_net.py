@@ -44,8 +44,10 @@ METHODS = [
         _ELASTIC_NET,
         route,
         _EVERY_LOSS,
-        _FACTORS_AND_BOUNDS,
+        {**_FACTORS_AND_BOUNDS, "kernel": None, "posterior": None},
         fixed={"alpha": 0.0},
+        criteria=("evidence", "l_curve"),
+        family="quadratic",
     ),
     Method(
         "lasso",

@@ -32,6 +32,7 @@ def spectral(task: Task) -> Route:
         side**3 + task.stored,
         uses_covariance=task.has_small_gram,
         closed_form_leave_one_out=task.leave_one_out,
+        arguments={"leave_one_out": task.leave_one_out},
     )
 
 

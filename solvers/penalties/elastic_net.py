@@ -11,6 +11,7 @@ from solvers.caching import cached_property
 from solvers.errors import ProblemError
 from solvers.penalties.base import ConvexPenalty
 from solvers.quadratic.active_set import ActiveSet
+from solvers.quadratic.conjugate_gradient import ConjugateGradient
 from solvers.quadratic.coordinate_descent import CoordinateDescent
 from solvers.quadratic.hessian import ColumnHessian, Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
@@ -96,6 +97,8 @@ class ElasticNet(ConvexPenalty):
         terms = np.concatenate([np.array([self.l1, self.l2, self.lower, self.upper])] * len(start), axis=1)
         support = np.count_nonzero((start != 0) | (self.l1 == 0))
         if isinstance(hessian, ColumnHessian) and not hessian.worth_factorising(int(support)):
+            if not (self.bounded or self.l1.any()):
+                return ConjugateGradient(hessian, np.tile(self.l2, len(start)), effort)
             return CoordinateDescent(hessian, terms, effort)
         return ActiveSet(hessian, terms, effort)
 

@@ -44,6 +44,10 @@ class IterativeMinimiser(Minimiser):
     ) -> None:
         """Improves `point` in place."""
 
+    def limit_guess(self, guess: Vector, last: Vector) -> Vector:
+        """A coefficient that heads for zero is likely to stay there."""
+        return np.where(guess * last > 0, guess, 0)
+
     def minimise(self, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, share: float) -> Matrix:
         points = np.empty((len(lambdas), anchors.shape[1]))
         for index, strength in enumerate(lambdas):
@@ -53,6 +57,6 @@ class IterativeMinimiser(Minimiser):
             if own != index and index >= 2:
                 reach = (strength - lambdas[index - 1]) / (lambdas[index - 1] - lambdas[index - 2])
                 ahead = points[index] + min(reach, 1) * (points[index] - points[index - 2])
-                points[index] = np.where(ahead * points[index] > 0, ahead, 0)
+                points[index] = self.limit_guess(ahead, points[index])
             self.descend(anchors[own], gradients[own], points[index], strength, slacks[index], share)
         return points

@@ -45,6 +45,8 @@ def criterion(name: str, sample: Sample, mean_loss: Floats, size: float, nonzero
 def criterion_along(name: str, algorithm: Algorithm, sample: Sample, lambdas: Vector, stretch: Stretch) -> list[float]:
     if (own := algorithm.criterion(name, sample, lambdas, stretch)) is not None:
         return own
+    if name not in ("aic", "bic", "mdl", "gcv"):
+        raise ProblemError("select", f"`{name}` does not apply to this fit. Use `min` or `one_se`.")
     losses = np.concatenate([sample.mean_loss(sample.predict(run)) for run in stretch.runs(len(sample.rows))])
     values = []
     for index, nonzero in enumerate(stretch.used().sum(axis=1).tolist()):

@@ -20,7 +20,7 @@ class StoredLinear(StoredModel):
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
-        edges = [-1, *self.features, self.encoding.width]
+        edges = [-1, *self.features, self.width]
         widths = [len(row) for row in self.coefficients]
         if not all(map(int.__lt__, edges, edges[1:])) or widths != [len(self.features)] * self.outputs:
             raise ValueError("coefficients of the wrong shape")
