@@ -65,9 +65,7 @@ class Cumulated(Algorithm):
         self._lasso, self._with_covariance = lasso, with_covariance
 
     def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:
-        """A level shared by all the features leaves more to explain than a lasso's first feature, so it runs deep."""
-        top = self._lasso.grid(Jumped(sample, self._with_covariance).sample, 1, effort)[0]
-        return np.geomspace(top, 1e-4 * top, length)
+        return self._lasso.grid(Jumped(sample, self._with_covariance).sample, length, effort)
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         jumped = Jumped(sample, self._with_covariance)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from solvers.algorithms.base import Algorithm
 from solvers.algorithms.cumulated import Jumped, segment_count
-from solvers.arrays import Indices, Vector
+from solvers.arrays import Indices, Mask, Vector
 from solvers.path import Solution, Stretch
 from solvers.penalties.variation import Jumps
 from solvers.quadratic.minimiser import Effort
@@ -38,7 +38,7 @@ class _Search:
         """Whether it reached a model that no single move improves."""
         for _ in range(self._effort.limit):
             gains = [gain - strength * (len(jumps) - len(self.jumps)) for gain, jumps in self._moves]
-            best = int(np.argmax(gains))
+            best = gains.index(max(gains))
             if gains[best] <= 1e-12 * self.null_loss + 1e-9 * self.loss:
                 return True
             checkpoint()
@@ -81,11 +81,14 @@ class _Search:
             self._moves.append((-float(lost[1 + leaver] ** 2), np.delete(jumps, leaver)))
             self._moves.append((float(gains[1 + mover, place]), np.sort(np.append(np.delete(jumps, mover), place))))
 
-    def _has_room(self) -> np.ndarray:
+    def _has_room(self) -> Mask:
         """For each row of moves, the places that leave every segment long enough."""
         places = np.arange(len(self._gram))
-        near = np.abs(places - np.append(-len(places), self.jumps)[:, None]) < self._shortest
         inside = (places >= self._shortest) & (places <= len(places) - self._shortest)
+        if self._shortest == 1:
+            inside[self.jumps] = False
+            return inside
+        near = np.abs(places - np.append(-len(places), self.jumps)[:, None]) < self._shortest
         return np.asarray(inside & (near.sum(axis=0) == near))
 
 
@@ -96,10 +99,10 @@ class JumpSearch(Algorithm):
         """Runs down until a jump costs less than fitting noise would gain, or the model is large."""
         search = _Search(sample, effort)
         top = search.loss or 1.0
-        most = min(len(sample.rows) // 2, _MOST_JUMPS_ON_GRID)
+        most = min(len(sample.rows) // 3, _MOST_JUMPS_ON_GRID)
         for bottom in np.geomspace(top / 100, top / 1e10, 33):
             search.settle(bottom)
-            if bottom < search.loss / len(sample.rows) / 2 or len(search.jumps) >= most:
+            if bottom * (len(sample.rows) - len(search.members)) < 2 * search.loss or len(search.jumps) >= most:
                 break
         return np.geomspace(top, bottom, length)
 
@@ -107,7 +110,7 @@ class JumpSearch(Algorithm):
         """Jumps that only pay in pairs are found by going on to cheaper lambdas, and keeping them on the way back."""
         search, count = _Search(sample, effort), sample.design.feature_count
         jumps, best = np.zeros((len(lambdas), 1, count)), np.full(len(lambdas), np.inf)
-        down = [*enumerate(lambdas), (None, lambdas[-1] / 4)]
+        down = [*enumerate(lambdas), (None, min(lambdas[-1], lambdas[0] / 4))]
         for index, strength in (*down, *down[-2::-1]):
             search.settle(strength)
             objective = search.loss + strength * len(search.jumps)

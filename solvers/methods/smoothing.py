@@ -7,16 +7,19 @@ import numpy as np
 
 from solvers.errors import ProblemError
 from solvers.methods.base import LARGEST_SQUARE, Method, Route, Task
-from solvers.methods.losses import SMOOTH_LOSSES
+from solvers.methods.feature_maps import tikhonov_route
+from solvers.methods.losses import LOSSES, SMOOTH_LOSSES
 from solvers.methods.routes import working_set, wrapped
 
 # A signal's path with more values than this lets each solution go once it is scored.
 MOST_HELD_VALUES = 2**21
-IMAGE_TOLERANCE, _IMAGE_ITERATIONS = 1e-4, 100_000
+_IMAGE_TOLERANCE, _IMAGE_ITERATIONS = 1e-4, 100_000
 
 
-def signal_route(task: Task, penalty: str, criterion: str | None, noise_sd: float | None) -> Route:
-    """`task.rows` is the length of the signal."""
+def signal_route(
+    task: Task, penalty: str, criterion: str | None, noise_sd: float | None, posterior: bool, tolerance: float | None
+) -> Route:
+    """`task.rows` is the length of the signal. `criterion` is the one that selects, if any."""
     count, options = task.rows, task.options
     route = Route("dynamic_programming", "solvers.signals.denoising:Denoising", 8 * 12 * count, count, 100 * count)
     smoother, own = "chain:Chain", dict[str, Any]()
@@ -25,7 +28,7 @@ def signal_route(task: Task, penalty: str, criterion: str | None, noise_sd: floa
         route = replace(route, name="functional_pruning")
         smoother = "potts:PricedSegmenter" if priced else "potts:Segmenter"
     elif penalty == "tikhonov":
-        own = {"select": criterion or "min", "posterior": bool(options.get("posterior"))}
+        own = {"select": criterion or "min", "posterior": posterior}
         operator, width = options["tikhonov"].operator, (options["tikhonov"].order or 0) + 1
         if operator is not None:
             spans = [np.flatnonzero(row) for row in operator]
@@ -36,12 +39,13 @@ def signal_route(task: Task, penalty: str, criterion: str | None, noise_sd: floa
         smoother = "whittaker:Banded" if banded else "whittaker:Diagonalised"
         route = replace(route, name="banded" if banded else "spectral", memory=route.memory + 16 * width * count)
     elif options.get("shape"):
+        own = {"path_gap": max(tolerance or 0, _IMAGE_TOLERANCE)}
         smoother = "image:ProbedImage" if criterion else "image:Image"
         route = replace(
             route,
             name="primal_dual",
             memory=8 * 28 * count,
-            tolerance=IMAGE_TOLERANCE,
+            tolerance=_IMAGE_TOLERANCE,
             max_iterations=_IMAGE_ITERATIONS,
             fits_per_model=2 if criterion else 1,
         )
@@ -52,6 +56,10 @@ def signal_route(task: Task, penalty: str, criterion: str | None, noise_sd: floa
 def _refuse_wide(features: int, subject: str, field: str) -> None:
     if features > LARGEST_SQUARE:
         raise ProblemError(field, f"{subject} takes {LARGEST_SQUARE:,} columns at most, and there are {features:,}.")
+
+
+def _deep_working_set(task: Task, support: int | None = None) -> Route:
+    return replace(working_set(task, support), algorithm="solvers.algorithms.deep_grid:DeepGrid")
 
 
 def _total_variation(task: Task) -> Route:
@@ -66,9 +74,9 @@ def _total_variation(task: Task) -> Route:
             task.features,
             task.stored,
             uses_covariance=task.has_small_gram,
-            tolerance=IMAGE_TOLERANCE,
+            tolerance=_IMAGE_TOLERANCE,
         )
-    lasso = working_set(replace(task, stored=cells, sparse=False, options={}))
+    lasso = _deep_working_set(replace(task, stored=cells, sparse=False))
     route = wrapped(lasso, "solvers.algorithms.cumulated:Cumulated", with_covariance=lasso.uses_covariance)
     return replace(route, memory=lasso.memory + 32 * cells, support=task.features, uses_covariance=False)
 
@@ -77,7 +85,7 @@ def _fused_lasso(task: Task) -> Route:
     if not task.options["alpha"]:
         return _total_variation(task)
     _refuse_wide(task.features, "`fused_lasso` with a design", "data")
-    route = working_set(task, task.features)
+    route = _deep_working_set(task, task.features)
     return replace(route, memory=route.memory + 32 * task.features**2)
 
 
@@ -91,6 +99,17 @@ def _potts(task: Task) -> Route:
 _NEIGHBOURS: dict[str, Any] = {"family": "smoothing", "standardize": False, "ordered": True}
 
 METHODS = [
+    Method(
+        "tikhonov",
+        "‖Γu‖², for differences of some order or any operator Γ",
+        "Gaussian differences: a smooth curve.",
+        "solvers.penalties.tikhonov:tikhonov",
+        tikhonov_route,
+        tuple(LOSSES),
+        {"tikhonov": None, "signal": None, "posterior": None},
+        criteria=("sure", "evidence", "l_curve"),
+        **_NEIGHBOURS,
+    ),
     Method(
         "total_variation",
         "Σ |uⱼ₊₁ − uⱼ|; for an image, Σ √(dx² + dy²)",

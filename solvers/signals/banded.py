@@ -8,7 +8,7 @@ V + lambda ΓᵀΓ = UᵀDU. A row of the factor holds D's entry, then U's to th
 import numpy as np
 
 from solvers.arrays import Indices, Matrix, Vector
-from solvers.compiled import kernel
+from solvers.compiled import in_place_kernel, kernel
 
 
 @kernel
@@ -72,7 +72,7 @@ def substitute(factor: Matrix, values: Vector, variances: Vector) -> None:
         root[0, 0], variances[point] = length, square
 
 
-@kernel
+@in_place_kernel
 def energy(factor: Matrix, vector: Vector) -> float:
     """vectorᵀ (UᵀDU)⁻¹ vector. Overwrites `vector`."""
     total = 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.arrays import Matrix, Vector
-from solvers.compiled import kernel
+from solvers.compiled import in_place_kernel
 from solvers.signals.smoother import Proof, Smoothed, Smoother, geometric
 
 # The programme divides by weights. The certificate is for the true ones.
@@ -60,20 +60,20 @@ def _denoise(y: Vector, weights: Vector, level: float, pull: float, lambdas: Vec
     """Minimises the loss + lambda · (pull · Σu + (1 − |pull|) · Σ|Δu|)."""
     values = np.empty((len(lambdas), len(y)))
     # Only the middle of the queue is ever touched, and the rest takes no memory.
-    _sweep(y, weights, level, float(pull), lambdas, np.empty((2 * len(y) + 1, 3)), np.empty(len(y)), values)
+    _sweep(y, weights, level, float(pull), lambdas, np.empty((2 * len(y) + 1, 2)), np.empty(len(y)), values)
     return values
 
 
-@kernel
+@in_place_kernel
 def _sweep(
     y: Vector, weights: Vector, level: float, pull: float, lambdas: Vector, knots: Matrix, upper: Vector, values: Matrix
 ) -> None:
     """Half the derivative of the best cost so far, in the latest point's value, is piecewise linear and rising.
 
-    A row of `knots` is a position, and what passing it adds to the slope and the intercept. Allowing a jump flattens
-    the derivative beyond two bounds, and each point is then the next one, clipped to its bounds.
+    A knot is the line that passing it adds, and lies at that line's root. Allowing a jump flattens the derivative
+    beyond two bounds, and each point is then the next one, clipped to its bounds.
     """
-    count, mass = len(y), 0.0
+    count, mass, least_weight = len(y), 0.0, _LEAST_WEIGHT / len(y)
     for point in range(count):
         mass += weights[point] * abs(y[point] - level)
     for model in range(len(lambdas)):
@@ -82,30 +82,31 @@ def _sweep(
         price = min((1 - abs(pull)) * lambdas[model] / 2, 2 * (mass + count * abs(drift)))
         first, last, tail, one = np.uint64(count + 1), np.uint64(count), 0.0, np.uint64(1)
         for point in range(count):
-            weight = max(weights[point], _LEAST_WEIGHT / count)
+            weight = max(weights[point], least_weight)
             own = drift - weights[point] * (y[point] - level)
             bound = price if point < count - 1 else 0.0
             left_slope, left = weight, own - tail + bound
-            while first <= last and left_slope * knots[first, 0] + left < 0:
-                left_slope += knots[first, 1]
-                left += knots[first, 2]
+            # The signs of these lines at a knot, found without waiting for a division.
+            while first <= last and (left * knots[first, 0] - left_slope * knots[first, 1]) * knots[first, 0] < 0:
+                left_slope += knots[first, 0]
+                left += knots[first, 1]
                 first += one
             right_slope, right = weight, own + tail - bound
-            while first <= last and right_slope * knots[last, 0] + right > 0:
-                right_slope -= knots[last, 1]
-                right -= knots[last, 2]
+            while first <= last and (right * knots[last, 0] - right_slope * knots[last, 1]) * knots[last, 0] > 0:
+                right_slope -= knots[last, 0]
+                right -= knots[last, 1]
                 last -= one
             first, last, tail = first - one, last + one, price
-            lower[point] = knots[first, 0] = -left / max(left_slope, weight)
-            upper[point] = knots[last, 0] = -right / max(right_slope, weight)
-            knots[first, 1], knots[first, 2], knots[last, 1], knots[last, 2] = left_slope, left, -right_slope, -right
+            left_slope, right_slope = max(left_slope, weight), max(right_slope, weight)
+            lower[point], upper[point] = -left / left_slope, -right / right_slope
+            knots[first, 0], knots[first, 1], knots[last, 0], knots[last, 1] = left_slope, left, -right_slope, -right
         value = lower[count - 1]
         for point in range(count - 1, -1, -1):
             value = max(min(value, upper[point]), lower[point])
             lower[point] = value + level
 
 
-@kernel
+@in_place_kernel
 def _gap(y: Vector, weights: Vector, values: Vector, l1: float, price: float, reach: float) -> float:
     """Carries along the range of dual values that the signs allow. Where a point cannot meet it, it pays for the miss.
 

@@ -1,20 +1,18 @@
 """Total variation on an image, by the accelerated primal-dual method of Chambolle and Pock."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from solvers.arrays import Floats, Matrix, SingleOrDoubleMatrix, Vector
-from solvers.compiled import kernel
+from solvers.caching import cached_property
+from solvers.compiled import in_place_kernel, kernel
 from solvers.quadratic.minimiser import Effort
 from solvers.runtime import checkpoint
-from solvers.signals.smoother import Proof, Smoothed, Smoother
+from solvers.signals.smoother import Proof, Signal, Smoothed, Smoother
 
 # The planes of the state. `_AHEAD` is the extrapolated image; the last two are the dual field.
 _TARGET, _WEIGHT, _IMAGE, _AHEAD, _ACROSS, _DOWN = range(6)
-# The gap that a path's points are solved to, as a share of the null model's loss and of their own objective.
-_PATH_GAP, _OWN_GAP = 1e-4, 1e-3
 _PIXELS_PER_CHECKPOINT = 2**26
 
 
@@ -70,6 +68,11 @@ class Image(Smoother):
     """For an `ImageVariation` penalty. It works on the image less its mean, over its spread."""
 
     noise_order = 2
+
+    def __init__(self, signal: Signal, penalty: Any, noise_sd: float | None, effort: Effort, path_gap: float) -> None:
+        """A path's points have a gap within `path_gap` of the null model's loss, and ten times that of their own."""
+        super().__init__(signal, penalty, noise_sd, effort)
+        self._path_gap = path_gap
 
     @cached_property
     def _spread(self) -> float:
@@ -132,8 +135,8 @@ class Image(Smoother):
         if radius < 1e-15:
             flow.image[:], flow.planes[_ACROSS:] = flow.target, 0
         else:
-            allowed = 0.99 * _PATH_GAP * len(self.signal.kept) / 2
-            flow.settle(radius, allowed, max(_OWN_GAP, 1e-6 / radius), 0.0, self.effort)
+            allowed = 0.99 * self._path_gap * len(self.signal.kept) / 2
+            flow.settle(radius, allowed, max(10 * self._path_gap, 1e-6 / radius), 0.0, self.effort)
         return flow.image.astype(np.float64).ravel()
 
 
@@ -190,7 +193,7 @@ def _advance(planes: SingleOrDoubleMatrix, radius: float, step: float, convexity
     return step
 
 
-@kernel
+@in_place_kernel
 def _measure(planes: SingleOrDoubleMatrix, radius: float, reach: float) -> tuple[float, float, float]:
     stride, width = len(planes) // 6, planes.shape[1] - 1
     gap = loss = variation = 0.0

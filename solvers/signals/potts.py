@@ -10,7 +10,7 @@ from math import log
 import numpy as np
 
 from solvers.arrays import Indices, Matrix, Vector
-from solvers.compiled import kernel, subroutine
+from solvers.compiled import in_place_kernel, subroutine
 from solvers.runtime import checkpoint
 from solvers.signals.smoother import Proof, Smoothed, Smoother, geometric
 
@@ -65,8 +65,9 @@ class Segmenter(Smoother):
             if 2 * size + 1 > len(pieces):
                 pieces = np.vstack([pieces, pieces])
             done, size = _advance(
-                signal.y, signal.weights, signal.mean, reach, strength, done, size, pieces, windows, costs, starts
-            )
+                signal.y, signal.weights, signal.mean, reach, strength, done, size, pieces, np.empty_like(pieces),
+                windows, costs, starts,
+            )  # fmt: skip
         return starts
 
 
@@ -93,10 +94,10 @@ def _keep(pieces: Matrix, at: int, weight: float, mean: float, cost: float, end:
     pieces[at, _END], pieces[at, _START] = end, start
 
 
-@kernel
+@in_place_kernel
 def _advance(
     y: Vector, weights: Vector, level: float, reach: float, price: float, done: int, size: int, pieces: Matrix,
-    windows: Matrix, costs: Vector, starts: Indices,
+    spare: Matrix, windows: Matrix, costs: Vector, starts: Indices,
 ) -> tuple[int, int]:  # fmt: skip
     """Takes points until it is time for a checkpoint, or `pieces` may overflow. Returns `done` and `size`.
 
@@ -104,7 +105,6 @@ def _advance(
     such tail, and then that of the head. `costs` is a ring of the latest best costs.
     """
     shortest, work, given = len(costs), 0, pieces
-    spare = np.empty_like(pieces)
     phase = done % shortest
     while done < len(y) and work < 2**24 and 2 * size + 1 <= len(pieces):
         weight, mean, cost = windows[shortest, 0], windows[shortest, 1], windows[shortest, 2]
@@ -162,7 +162,7 @@ def _advance(
     return done, size
 
 
-@kernel
+@in_place_kernel
 def _fill_levels(y: Vector, weights: Vector, starts: Indices, values: Vector) -> None:
     end = len(y)
     while end:

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import comb
 from typing import Any
 
 import numpy as np
 
 from solvers.arrays import Indices, Matrix, Vector
+from solvers.caching import cached_property
 from solvers.quadratic.minimiser import Effort
 
 # Of a standard normal variable: the median size, and the variance of the part within ±3.
@@ -53,25 +53,26 @@ class Signal:
 
     def noise_sd(self, order: int) -> float:
         """At a point of average weight, from the differences of this order. Jumps and spikes are left out."""
-        count = len(self.kept)
-        order = min(order, count - 1)
+        order = min(order, len(self.kept) - 1)
         if not order:
             return 0.0
-        spreads = np.convolve(
-            1 / np.maximum(count * self.at_kept(self.weights), 1e-200),
-            [comb(order, lag) ** 2 for lag in range(order + 1)],
-            "valid",
-        )
-        sizes = np.abs(np.diff(self.at_kept(self.y), order)) / np.sqrt(spreads)
+        sizes = np.abs(self._differences(order))
         rough = float(np.median(sizes)) / _MEDIAN_SIZE
         if rough <= 1e-14 * max(map(abs, self.limits)):
-            # Most neighbours are equal, as among rare counts, so the median says nothing.
-            return float(np.sqrt(sizes @ sizes / len(sizes)))
+            # Most neighbours are equal. Noise, as of rare counts, comes straight back, and a clean step does not.
+            steps = self._differences(1)
+            return float(np.sqrt(max(-2 * steps[1:] @ steps[:-1], 1e-6 * steps @ steps) / len(steps)))
         # The median alone wastes most of a short signal.
         for _ in range(2):
             usual = sizes[sizes <= _TRUNCATION * rough]
             rough = float(np.sqrt(usual @ usual / len(usual) / _TRUNCATED_VARIANCE))
         return rough
+
+    def _differences(self, order: int) -> Vector:
+        """Scaled to have the variance of the noise."""
+        variances = 1 / np.maximum(len(self.kept) * self.at_kept(self.weights), 1e-200)
+        spreads = np.convolve(variances, [comb(order, lag) ** 2 for lag in range(order + 1)], "valid")
+        return np.asarray(np.diff(self.at_kept(self.y), order) / np.sqrt(spreads))
 
 
 @dataclass(frozen=True)

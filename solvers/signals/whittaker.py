@@ -1,14 +1,14 @@
 """A quadratic penalty on a signal: Whittaker's smoother, for differences of any order or any operator."""
 
 from abc import abstractmethod
-from functools import cached_property
 from math import comb, log, pi
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from solvers.arrays import EPSILON, Floats, Indices, Matrix, Vector
+from solvers.arrays import EPSILON, Indices, Matrix, Vector
+from solvers.caching import cached_property
 from solvers.quadratic.minimiser import Effort
 from solvers.runtime import checkpoint
 from solvers.selection.smoothness import l_curve, log_evidence, noise_variance
@@ -67,7 +67,7 @@ class Whittaker(Smoother):
         self.effort.steps += len(lambdas)
         if not lambdas[-1] and not signal.complete:
             signal.bridge(values[-1:])
-        roughness = np.square(self._apply(values)).sum(axis=1)
+        roughness = np.square(self.penalty.apply(values)).sum(axis=1)
         values += self._level
         return Smoothed(values, {"size": sizes, "roughness": roughness, self._select: extras})
 
@@ -82,7 +82,7 @@ class Whittaker(Smoother):
         """The objective is quadratic, so its excess is exactly what a Newton step would gain."""
         signal, values = self.signal, solved.values[0]
         variances = self._solve(strength, np.empty(len(values)))
-        rough = self._apply(values - self._level)
+        rough = self.penalty.apply(values - self._level)
         gap = self._energy(signal.weights * (values - signal.y) + strength * self._apply_transposed(rough))
         roughness, details = float(rough @ rough), {}
         if self._posterior:
@@ -95,9 +95,6 @@ class Whittaker(Smoother):
                 "log_evidence": evidence if np.isfinite(evidence) else None,
             }
         return Proof(values, roughness, gap, details)
-
-    def _apply(self, values: Floats) -> Floats:
-        return np.diff(values, self.penalty.order) if self._operator is None else values @ self._operator.T
 
     def _apply_transposed(self, rough: Vector) -> Vector:
         if self._operator is not None:

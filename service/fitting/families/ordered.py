@@ -1,12 +1,15 @@
 """Penalties on how neighbouring coefficients differ: their `signal` options, and what they share with a design."""
 
-from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from service.fitting.families.linear import Linear
 from service.fitting.options import refuse
 from service.schemas.areas.smoothing import SignalOptions, TikhonovOptions
-from solvers.errors import ProblemError
+from solvers.caching import cached_property
+from solvers.errors import Notice, ProblemError
+from solvers.fit import Fit
 
 _TAKERS = {"shape": "total_variation", "min_segment": "potts"}
 
@@ -50,7 +53,7 @@ class Ordered(Linear):
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
-        arguments = {name: value for name, value in super().arguments.items() if name != "signal"}
+        arguments = {name: value for name, value in super().arguments.items() if name not in ("signal", "posterior")}
         if self.method.name == "tikhonov":
             return arguments | {"tikhonov": self.spec.tikhonov or TikhonovOptions()}
         if self.method.name == "potts":
@@ -60,3 +63,25 @@ class Ordered(Linear):
                 raise ProblemError("signal.min_segment", message)
             return {"min_segment": shortest}
         return arguments | {"shape": self.shape} if self.shape else arguments
+
+    def defaults(self) -> dict[str, Any]:
+        defaults = super().defaults()
+        if self.method.name == "tikhonov" and self.arguments["tikhonov"] == TikhonovOptions():
+            defaults["tikhonov"] = TikhonovOptions(order=1)
+        return defaults
+
+    def warnings(self, fit: Fit) -> list[Notice]:
+        return super().warnings(fit) + self.level_warnings(fit)
+
+    def level_warnings(self, fit: Fit) -> list[Notice]:
+        sample = fit.sample
+        if self.method.name == "tikhonov" or self.arguments.get("alpha") or not sample.problem.fit_intercept:
+            return []
+        sums = sample.design.predict(sample.rows, np.arange(self.coefficient_count), 1 / sample.scale[None])
+        if np.ptp(sums) > 1e-12 * np.abs(sums).max():
+            return []
+        message = (
+            "The rows of `x` all have one sum, as under a blur, so the intercept took the coefficients' level and "
+            "their mean is 0. To keep it in them, set `fit_intercept` to false."
+        )
+        return [Notice("not_identified", message)]

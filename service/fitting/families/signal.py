@@ -1,7 +1,6 @@
 """A target with no features: the design is the identity, and the coefficients are the cleaned signal."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +15,7 @@ from service.fitting.options import check_choice, refuse
 from service.fitting.target import Target
 from service.schemas.fit import FitSpec
 from service.work.context import Context
+from solvers.caching import cached_property
 from solvers.errors import Notice, ProblemError
 from solvers.fit import Fit
 from solvers.methods.base import Route, Task
@@ -29,6 +29,8 @@ _LONG_SIGNAL = 50_000
 
 
 class Signal(Ordered):
+    family_options = ("posterior",)
+
     def __init__(self, spec: FitSpec, context: Context) -> None:
         super().__init__(spec, context)
         self.method = replace(self.method, fit_intercept=False, sparse=False)
@@ -81,7 +83,7 @@ class Signal(Ordered):
 
     @property
     def _posterior(self) -> bool:
-        return bool(self.arguments.get("posterior"))
+        return bool(self.spec.posterior)
 
     @property
     def default_path_length(self) -> int:  # type: ignore[override]
@@ -124,7 +126,8 @@ class Signal(Ordered):
     @cached_property
     def route(self) -> Route:
         criterion = None if self.select in RULES else self.select
-        return signal_route(self.task, self.method.name, criterion, self.signal.noise_sd)
+        tolerance = self.spec.solver.tolerance if self.spec.solver else None
+        return signal_route(self.task, self.method.name, criterion, self.signal.noise_sd, self._posterior, tolerance)
 
     def model_fields(self, fit: Fit) -> dict[str, Any]:
         fields: dict[str, Any] = {"coefficients": (cast(Cleaned, fit.model).values[0] + 0.0).tolist(), "intercept": 0.0}
@@ -151,6 +154,9 @@ class Signal(Ordered):
             for entry, values in zip(entries, solutions, strict=True):
                 entry |= {"indices": np.flatnonzero(values).tolist(), "values": values[values != 0].tolist()}
         return entries
+
+    def level_warnings(self, fit: Fit) -> list[Notice]:
+        return []
 
     def grid_warnings(self, fit: Fit, empty: bool) -> list[Notice]:
         """Nothing lies beyond the top of a signal's own grid, and Potts' price is always on it."""

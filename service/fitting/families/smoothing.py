@@ -4,13 +4,20 @@ from service.datasets.arrays import Arrays
 from service.datasets.storage import open_dataset
 from service.fitting.families.linear import Linear
 from service.fitting.families.ordered import Ordered
+from service.fitting.families.quadratic import Quadratic
 from service.fitting.families.signal import Signal
 from service.schemas.fit import FitSpec
 from service.work.context import Context
 
 
+class _OrderedQuadratic(Ordered, Quadratic):
+    """Tikhonov with a design."""
+
+
 def _family(spec: FitSpec, context: Context) -> Linear:
-    return (Signal if _is_signal(spec, context) else Ordered)(spec, context)
+    if _is_signal(spec, context):
+        return Signal(spec, context)
+    return (_OrderedQuadratic if spec.penalty == "tikhonov" else Ordered)(spec, context)
 
 
 def _is_signal(spec: FitSpec, context: Context) -> bool:

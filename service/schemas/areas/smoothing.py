@@ -57,5 +57,6 @@ EXAMPLES: dict[str, Any] = {
     "image": example(
         "Denoising an image", data=_STEP, penalty="total_variation", signal={"shape": [4, 3]}, strength=0.02, **_ONCE
     ),
+    "tikhonov": example("A smooth curve", data=_STEP, penalty="tikhonov", tikhonov={"order": 2}, strength=0.1, **_ONCE),
     "fused_lasso": example("Neighbours share effects", data=NUMBERS, penalty="fused_lasso", strength=0.5, **_ONCE),
 }
