@@ -2,7 +2,9 @@
 
 import json
 import math
+import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +16,7 @@ from pydantic import BaseModel
 
 from service.limits import Limits
 from service.schemas.data import ParsedArrays
+from service.work.edges import find_long_list, read_edges
 from solvers.errors import ProblemError
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -31,6 +34,7 @@ class _Numbers:
     type_code: Literal["d", "i"] = "d"
 
 
+_EDGES = object()
 _SPARSE = {"indptr": _Numbers(type_code="i"), "indices": _Numbers(type_code="i"), "values": _Numbers()}
 _DATA = {
     "x": _Numbers(has_rows=True),
@@ -41,19 +45,15 @@ _DATA = {
     "offset": _Numbers(),
     "x_sparse": _SPARSE,
 }
-_REQUEST = {"data": _DATA, "test": _DATA}
+_REQUEST = {"data": _DATA, "test": _DATA, "graph": {"edges": _EDGES}}
 
 
 def parse_body(body: bytes, schema: type[Schema], limits: Limits) -> Schema:
     """Raises ProblemError for what is wrong with the JSON or its arrays, and ValidationError for the rest."""
-    try:
-        document = simdjson.Parser().parse(body)
-    except (ValueError, RuntimeError):
-        body = _respell(body, limits)
-        document = simdjson.Parser().parse(body)
+    body, document, edges = _parse(body, limits)
     if not isinstance(document, simdjson.Object):
         raise ProblemError("body", "The body must be a JSON object.", "invalid_json")
-    reader = _Reader(limits)
+    reader = _Reader(limits, edges)
     fields = reader.read(document, _REQUEST, ())
     # simdjson flattens a list that stands in place of a number. Only a bracket too many gives that away.
     if reader.brackets != _count_brackets(body):
@@ -63,11 +63,27 @@ def parse_body(body: bytes, schema: type[Schema], limits: Limits) -> Schema:
     return schema.model_validate_json(orjson.dumps(fields), strict=True, context=reader.parsed)
 
 
+def _parse(body: bytes, limits: Limits) -> tuple[bytes, Any, memoryview | None]:
+    """The text that was parsed, its document, and a long list of edges that was cut out of it first."""
+    if span := find_long_list(body):
+        mark = secrets.token_hex()
+        rest = b'%b["%b"]%b' % (body[: span.start], mark.encode(), body[span.stop :])
+        with suppress(ValueError, RuntimeError, LookupError, TypeError, AttributeError):
+            document: Any = simdjson.Parser().parse(rest)
+            if document.at_pointer("/graph/edges/0") == mark:
+                return rest, document, memoryview(body)[span]
+    try:
+        return body, simdjson.Parser().parse(body), None
+    except (ValueError, RuntimeError):
+        body = _respell(body, limits)
+        return body, simdjson.Parser().parse(body), None
+
+
 class _Reader:
     """Sets a document's arrays aside, and counts the opening brackets it accounts for."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, edges: memoryview | None) -> None:
+        self.limits, self.edges = limits, edges
         self.brackets = 0
         self.parsed = ParsedArrays()
         self.arrays: list[tuple[simdjson.Array, _Numbers, str]] = []
@@ -75,17 +91,21 @@ class _Reader:
     def read(self, element: Any, layout: Any, path: tuple[str, ...]) -> Any:
         if isinstance(element, simdjson.Object) and isinstance(layout, dict):
             return self._read_fields(element, layout, path)
-        if isinstance(layout, _Numbers) and element is not None:
+        if layout is not None and element is not None and not isinstance(layout, dict):
             if not isinstance(element, simdjson.Array):
                 raise ProblemError(".".join(path), f"This must be a list, not {_kind_of(element)}.")
             if len(element):
-                self.parsed.append(self._read_numbers(element, layout, ".".join(path)))
+                field = ".".join(path)
+                self.parsed.append(
+                    self._read_edges(element) if layout is _EDGES else self._read_numbers(element, layout, field)
+                )
                 return len(self.parsed) - 1
         if isinstance(element, simdjson.Object | simdjson.Array):
             # Not as_list(), which writes past the end of a list of more than 2**24 items.
             text: Any = element.mini
-            self.brackets += text.count(b"[")
-            _check_depth(orjson.loads(text), path, self.limits)
+            self.brackets += (brackets := text.count(b"["))
+            if len(path) + brackets + text.count(b"{") > self.limits.max_json_depth:
+                _check_depth(orjson.loads(text), path, self.limits)
             return orjson.Fragment(text)
         if isinstance(element, str):
             self.brackets += element.count("[")
@@ -101,6 +121,10 @@ class _Reader:
                 raise ProblemError(".".join((*path, name)), "This field is given twice.")
             fields[name] = self.read(element.get(name), layout.get(name), (*path, name))
         return fields
+
+    def _read_edges(self, array: Any) -> NDArray[Any]:
+        self.brackets += 1
+        return read_edges(self.edges or array.mini)
 
     def _read_numbers(self, array: simdjson.Array, numbers: _Numbers, field: str) -> NDArray[Any]:
         self.arrays.append((array, numbers, field))
