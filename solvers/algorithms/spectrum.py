@@ -162,7 +162,7 @@ class WideSpectrum(Spectrum):
         return np.asarray(self._left @ (residual * self.scaled.roots) * self._lengths)
 
     def variances(self, strength: float) -> Vector:
-        """The prior's, less what each direction has learnt. A free coefficient inherits that of what it stands in for."""
+        """The prior's, less what each direction has learnt. A free coefficient inherits some from the others."""
         scaled, free = self.scaled, self.free_count
         variances = np.zeros(self.sample.design.feature_count)
         variances[scaled.penalised] = scaled.multiple**2 / strength

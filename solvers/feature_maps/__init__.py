@@ -1,1 +1,1 @@
-"""Problems that are ridge on other features: kernels, and Tikhonov's operators."""
+"""Problems that are ridge on other features: kernels, Tikhonov's operators, and the span of the rows."""

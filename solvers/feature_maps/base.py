@@ -8,8 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from solvers.algorithms.base import Algorithm
-from solvers.arrays import Floats, Indices, Vector
+from solvers.algorithms.certificate import Certificate
+from solvers.arrays import Floats, Indices, Matrix, Vector
 from solvers.design.base import Design
+from solvers.design.dense import DenseDesign
 from solvers.moments import MomentSource
 from solvers.path import Solution, Stretch
 from solvers.penalties.base import Penalty
@@ -35,8 +37,9 @@ class FeatureMap(ABC):
 
 
 class OnFeatureMap(Algorithm):
-    def __init__(self, inner: Algorithm) -> None:
-        self.inner = inner
+    def __init__(self, inner: Algorithm, with_covariance: bool) -> None:
+        """`with_covariance` says that the inner algorithm can use the derived features' covariances."""
+        self.inner, self._with_covariance = inner, with_covariance
         self._maps: WeakKeyDictionary[Sample, FeatureMap] = WeakKeyDictionary()
 
     @abstractmethod
@@ -70,6 +73,29 @@ class OnFeatureMap(Algorithm):
 
     def leave_one_out(self, sample: Sample, lambdas: Vector) -> tuple[Floats, Floats] | None:
         return self.inner.leave_one_out(self.map_of(sample).mapped, lambdas)
+
+
+class OnLinearMap(OnFeatureMap):
+    """A change of variables, so its models are those of the sample's own features and penalty."""
+
+    def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
+        """The dual bound is the mapped problem's. The objective is that of the model that is returned."""
+        found = super().finish(sample, strength, model, tolerance, effort)
+        if found.duality_gap is None:
+            return found
+        eta, u = sample.predict(found.model)[0], sample.standardised(found.model)[0][0]
+        objective = float(sample.mean_loss(eta) + strength * sample.penalty.value(u))
+        gap = found.duality_gap + max(objective - found.objective, 0.0)
+        met = Certificate(found.model, eta, objective, gap, np.empty((0, 0))).meets(tolerance, sample)
+        return replace(found, objective=objective, eta=eta, duality_gap=gap, converged=found.converged and met)
+
+
+def on_all_rows(sample: Sample, features: Matrix) -> Design:
+    """From the features of the sample's rows."""
+    if len(features) < sample.design.row_count:
+        features, own = np.zeros((sample.design.row_count, features.shape[1])), features
+        features[sample.rows] = own
+    return DenseDesign(features)
 
 
 def sample_of(problem: Problem, rows: Indices, with_covariance: bool = False) -> Sample:

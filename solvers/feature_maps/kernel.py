@@ -61,8 +61,8 @@ class OnKernel(OnFeatureMap):
         with_covariance: bool,
     ) -> None:
         """`penalty` builds the inner algorithm's for a number of features."""
-        super().__init__(inner)
-        self._kernel, self._penalty, self._with_covariance = kernel, penalty, with_covariance
+        super().__init__(inner, with_covariance)
+        self._kernel, self._penalty = kernel, penalty
         self._landmark_count, self._seed = landmark_count, seed
 
     def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:

@@ -4,18 +4,15 @@ With Γ = USVᵀ and z = Vᵀu, ‖Γu‖² = Σ sⱼ² zⱼ²: ridge with penal
 V is orthogonal, so the change of variables costs no digits.
 """
 
-from dataclasses import replace
 from threading import Lock
 from typing import cast
 
 import numpy as np
 
 from solvers.algorithms.base import Algorithm
-from solvers.algorithms.certificate import Certificate
 from solvers.arrays import EPSILON, Mask, Matrix, Vector, blocks
-from solvers.design.dense import DenseDesign
-from solvers.feature_maps.base import FeatureMap, OnFeatureMap, mapped_sample
-from solvers.path import Solution, Stretch
+from solvers.feature_maps.base import FeatureMap, OnLinearMap, mapped_sample, on_all_rows
+from solvers.path import Stretch
 from solvers.penalties.elastic_net import elastic_net
 from solvers.penalties.tikhonov import Tikhonov
 from solvers.quadratic.minimiser import Effort
@@ -43,13 +40,12 @@ class Rotation(FeatureMap):
             turn = np.linalg.svd(flat, full_matrices=len(flat) < flat.shape[1])[2]
             features[:, rank:], self.basis = features[:, rank:] @ turn.T, np.vstack([basis[:rank], turn @ basis[rank:]])
         features *= np.sqrt(np.einsum("i,ij,ij->j", sample.weights, features, features)) > noise
-        if len(features) < sample.design.row_count:
-            features, own = np.zeros((sample.design.row_count, len(basis))), features
-            features[sample.rows] = own
         self.factors = values**2
         penalty = elastic_net(len(basis), 0.0, self.factors)
         # Unpenalised features are projected out of the rows, not the covariances.
-        self.mapped = mapped_sample(sample, DenseDesign(features), penalty, with_covariance and rank == len(basis))
+        self.mapped = mapped_sample(
+            sample, on_all_rows(sample, features), penalty, with_covariance and rank == len(basis)
+        )
 
     def outward(self, sample: Sample, stretch: Stretch) -> Stretch:
         u = stretch.spread(len(self.basis)) @ self.basis
@@ -60,10 +56,9 @@ class Rotation(FeatureMap):
         return Stretch(np.arange(len(self.basis)), u @ self.basis.T * ~self.mapped.constant, intercepts)
 
 
-class OnOperator(OnFeatureMap):
+class OnOperator(OnLinearMap):
     def __init__(self, inner: Algorithm, with_covariance: bool) -> None:
-        super().__init__(inner)
-        self._with_covariance = with_covariance
+        super().__init__(inner, with_covariance)
         self._decompositions: dict[bytes, tuple[Matrix, Vector]] = {}
         self._lock = Lock()
 
@@ -73,17 +68,6 @@ class OnOperator(OnFeatureMap):
         grid = self.inner.grid(rotation.mapped, length, effort)
         floor = 1e-11 * sample.mean_squares.mean() / (rotation.factors[0] or 1)
         return np.geomspace(grid[0], floor, length) if grid[-1] < floor < grid[0] else grid
-
-    def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
-        """The dual bound is the rotated problem's. The objective is that of the returned model, under Γ itself."""
-        rotated = super().finish(sample, strength, model, tolerance, effort)
-        if rotated.duality_gap is None:
-            return rotated
-        eta, u = sample.predict(rotated.model)[0], sample.standardised(rotated.model)[0][0]
-        objective = float(sample.mean_loss(eta) + strength * sample.penalty.value(u))
-        gap = rotated.duality_gap + max(objective - rotated.objective, 0.0)
-        met = Certificate(rotated.model, eta, objective, gap, np.empty((0, 0))).meets(tolerance, sample)
-        return replace(rotated, objective=objective, eta=eta, duality_gap=gap, converged=rotated.converged and met)
 
     def _learn(self, sample: Sample) -> Rotation:
         # A constant feature has no scale, so standardising holds its u at zero.

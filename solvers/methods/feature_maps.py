@@ -1,13 +1,13 @@
-"""Routes for the problems that are ridge on derived features."""
+"""How many landmarks a kernel gets, and Tikhonov's route."""
 
 from dataclasses import replace
 from math import isqrt
-from typing import Any
 
 from solvers.errors import ProblemError
 from solvers.methods import elastic_net
 from solvers.methods.base import LARGEST_SQUARE, Route, Task
-from solvers.methods.routes import route_for, wrapped
+from solvers.methods.mapped import on_dense, on_feature_map
+from solvers.methods.routes import route_for
 
 _RIDGE = next(method for method in elastic_net.METHODS if method.name == "ridge")
 
@@ -17,21 +17,6 @@ def default_landmarks(rows: int, closed_form: bool) -> int:
     if closed_form:
         return rows if rows <= LARGEST_SQUARE else min(max(isqrt(2 * 10**10 // rows), 300), 2000)
     return rows if rows <= LARGEST_SQUARE // 2 else min(max(isqrt(2 * 10**9 // rows), 200), 1000)
-
-
-def on_dense(task: Task, features: int) -> Task:
-    """The task that an algorithm meets behind a feature map."""
-    return replace(task, features=features, stored=task.rows * features, sparse=False)
-
-
-def on_feature_map(inner: Route, algorithm: str, memory: int, **arguments: Any) -> Route:
-    """`memory` is the map's own. Covariances are of use only after it, so it is what computes them."""
-    return replace(
-        wrapped(inner, algorithm, with_covariance=inner.uses_covariance, **arguments),
-        memory=inner.memory + memory,
-        uses_covariance=False,
-        closed_form_leave_one_out=inner.closed_form_leave_one_out,
-    )
 
 
 def tikhonov_route(task: Task) -> Route:

@@ -18,7 +18,8 @@ from solvers.feature_maps.expansion import Kernel
 from solvers.feature_maps.kernel import default_gamma
 from solvers.fit import Fit
 from solvers.methods.base import Route, Task
-from solvers.methods.feature_maps import default_landmarks, on_dense, on_feature_map
+from solvers.methods.feature_maps import default_landmarks
+from solvers.methods.mapped import on_dense, on_feature_map
 from solvers.penalties.base import Penalty
 from solvers.selection.criteria import check_criterion
 

@@ -57,9 +57,9 @@ class Quadratic(Linear):
         feature_map = fit.algorithm.map_of(fit.sample) if isinstance(fit.algorithm, OnFeatureMap) else None
         if isinstance(feature_map, Rotation) and (feature_map.mapped.constant & (feature_map.factors == 0)).any():
             message = (
-                "Some change of the coefficients alters neither the fit nor the penalty, so the smallest were returned. "
-                "If the rows of `x` all have one sum, as under a blur, the intercept took their level: set "
-                "`fit_intercept` to false."
+                "Some change of the coefficients alters neither the fit nor the penalty, so the smallest were "
+                "returned. If the rows of `x` all have one sum, as under a blur, the intercept took their "
+                "level: set `fit_intercept` to false."
             )
             notices.append(Notice("not_identified", message))
         return notices

@@ -67,4 +67,12 @@ EXAMPLES: dict[str, Any] = {
         strength=0.1,
         validation={"method": "none"},
     ),
+    "posterior": example(
+        "Bayesian ridge",
+        data=NUMBERS,
+        penalty="ridge",
+        select="evidence",
+        posterior=True,
+        validation={"method": "none"},
+    ),
 }
