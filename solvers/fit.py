@@ -21,7 +21,7 @@ from solvers.sample import Sample
 from solvers.selection.criteria import criterion, degrees_of_freedom
 from solvers.selection.folds import Folds
 from solvers.selection.held_out import Curve, FoldScores, HeldOut, LeaveOneOutScores, score
-from solvers.selection.metrics import Metric
+from solvers.selection.metrics import Metric, MultiLabelMetric
 from solvers.selection.runs import Runner, best_by_criterion
 
 _MOST_UNPLANNED_REFITS = 2000
@@ -36,6 +36,8 @@ class Plan:
     max_iterations: int
     # The target is classes.
     classifies: bool = False
+    # Each output is a task with two classes of its own.
+    multi_label: bool = False
     # Largest first. Without them, a grid of `path_length`.
     lambdas: Vector | None = None
     path_length: int = 100
@@ -74,7 +76,8 @@ def fit(problem: Problem, plan: Plan) -> Fit:
     algorithm = build_algorithm(plan.route)
     moments = MomentSource(problem, partition, plan.route.uses_covariance)
     sample = Sample(problem, rows, moments.without((), rows))
-    effort, metric = Effort(plan.max_iterations), Metric(plan.metric, sample.loss, plan.classifies)
+    effort = Effort(plan.max_iterations)
+    metric = (MultiLabelMetric if plan.multi_label else Metric)(plan.metric, sample.loss, plan.classifies)
     lambdas = algorithm.grid(sample, plan.path_length, effort) if plan.lambdas is None else plan.lambdas
     path_count = 1 + plan.folds.count + plan.folds.inner_count()
     runner = Runner(

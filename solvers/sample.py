@@ -15,7 +15,7 @@ from solvers.path import Stretch
 from solvers.penalties.base import Penalty
 from solvers.problem import Problem
 
-_LEVEL_SCALE = 0.5
+LEVEL_SCALE = 0.5
 
 
 class Sample:
@@ -30,7 +30,7 @@ class Sample:
         if problem.standardize:
             np.sqrt(moments.variance, out=scale, where=~self.constant)
             if problem.level_features is not None:
-                scale[problem.level_features] = _LEVEL_SCALE
+                scale[problem.level_features] = LEVEL_SCALE
         self.scale = scale
         # Turns a centred feature into a standardised one. A constant feature becomes exactly zero.
         self.multiple = ~self.constant / scale

@@ -34,9 +34,10 @@ def check_cost(task: Task, route: Route, folds: Folds, return_path: bool, contex
     reply = _BYTES_PER_ENTRY * entries
     check_limit("return_path" if return_path else "data", reply, "bytes of reply", "max_reply_bytes", context)
 
+    predictors = task.rows * (task.outputs if task.task_rows is None else 1)
     # The data, a copy that is shifted or held by feature, and the reply as objects and as text.
-    fixed = (24 if task.sparse else 16) * task.stored + 4 * reply + 8 * 16 * task.outputs * task.rows
-    kept = 8 * task.path_length * (model + min(refitted * model, task.outputs * task.rows))
+    fixed = (24 if task.sparse else 16) * task.stored + 4 * reply + 8 * 16 * predictors
+    kept = 8 * task.path_length * (model + min(refitted * model, predictors))
     kept += task.path_length * (refitted * route.support + 16 * path_count)
     running = min(path_count, context.monitor.cores()) * route.memory
     reserve_memory(fixed + kept + running, "This fit", "data", context)

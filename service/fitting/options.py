@@ -18,7 +18,7 @@ from solvers.methods.table import METHODS
 # Options with an entry for each feature, and the entry of a feature that the `_by_name` twin does not name.
 _PER_FEATURE = {"penalty_factors": 1.0, "lower_bounds": -np.inf, "upper_bounds": np.inf}
 # Options that a family of methods reads for itself. They are no part of building the penalty.
-FAMILY_OPTIONS = ("kernel", "posterior")
+FAMILY_OPTIONS = ("kernel", "posterior", "tasks")
 
 
 def refuse(options: BaseModel, names: Iterable[str], reason: str, prefix: str = "") -> None:
@@ -38,7 +38,10 @@ def refuse_foreign_options(spec: FitSpec, own: Method | LossRow) -> None:
     table: Mapping[str, Method | LossRow] = METHODS if isinstance(own, Method) else LOSSES
     for field in sorted(spec.model_fields_set):
         option = field.removesuffix("_by_name")
-        if option not in own.options and (takers := [row.name for row in table.values() if option in row.options]):
+        # The elastic net's rows take `tasks.names` where the data has tasks, so its family decides.
+        if option not in (*own.options, "tasks") and (
+            takers := [row.name for row in table.values() if option in row.options]
+        ):
             hint = ". The strength of a penalty is `lambda`" if option == "alpha" else ""
             refuse(spec, [field], f"it is for {', '.join(takers)}, not {own.name}{hint}")
 

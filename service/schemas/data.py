@@ -17,7 +17,7 @@ class ParsedArrays(list[NDArray[Any]]):
     """The validation context that carries a body's arrays past the check of each cell."""
 
 
-def _array_of(lists: Any, dtype: type[np.generic]) -> GetPydanticSchema:
+def array_of(lists: Any, dtype: type[np.generic]) -> GetPydanticSchema:
     """Documented as `lists`, held as an array. `parse_body` reads the arrays itself, and leaves their position here."""
 
     def validate(value: Any, check: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
@@ -30,9 +30,9 @@ def _array_of(lists: Any, dtype: type[np.generic]) -> GetPydanticSchema:
     )
 
 
-Matrix = Annotated[NDArray[np.float64], _array_of(list[list[_Double]], np.float64)]
-Vector = Annotated[NDArray[np.float64], _array_of(list[_Double], np.float64)]
-Positions = Annotated[NDArray[np.int64], _array_of(list[_Long], np.int64)]
+Matrix = Annotated[NDArray[np.float64], array_of(list[list[_Double]], np.float64)]
+Vector = Annotated[NDArray[np.float64], array_of(list[_Double], np.float64)]
+Positions = Annotated[NDArray[np.int64], array_of(list[_Long], np.int64)]
 
 
 class SparseMatrix(Request):

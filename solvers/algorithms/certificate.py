@@ -104,7 +104,9 @@ def _solve(hessian: ColumnHessian, chosen: Mask, right: Vector) -> Vector | None
     step = np.zeros(hessian.size)
     if not chosen.any():
         return step
-    scale = (chosen & (hessian.diagonal > 0)) / np.sqrt(np.maximum(hessian.diagonal, 1e-300))
+    # A feature that is constant wherever the loss curves is one with the intercept.
+    distinct = hessian.diagonal > 1e-14 * (hessian.intercept_rows**2).sum(axis=0)
+    scale = (chosen & distinct) / np.sqrt(np.maximum(hessian.diagonal, 1e-300))
     if hessian.size <= _LARGEST_DIRECT_SOLVE:
         values, vectors = np.linalg.eigh(hessian.gram * scale * scale[:, None])
         # A floor, not a cut: a gradient along a nearly dependent direction must still show in the gap.

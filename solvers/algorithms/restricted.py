@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from solvers.arrays import Floats, Indices, Matrix, Vector, blocks
+from solvers.arrays import Floats, Indices, Mask, Matrix, Vector, blocks
 from solvers.losses.base import SmoothLoss
 from solvers.penalties.base import ConvexPenalty
 from solvers.quadratic.hessian import ColumnHessian, GramHessian, Hessian
@@ -18,7 +18,7 @@ from solvers.sample import Sample
 
 # Relative to the objective. The last step is taken after this is met, so it leaves the error well under 1e-6.
 PATH_PRECISION = 5e-7
-_NEWTON_STEPS = 200
+_SHARED_STEPS, _NEWTON_STEPS = 10, 100
 # Inner solvers need only do most of a Newton step, as another follows.
 _INEXACT_SHARE = 0.01
 
@@ -96,36 +96,79 @@ class Restricted(ABC):
         pending = np.arange(len(lambdas))
         promised = np.full(len(lambdas), np.inf)
         slow: int | None = None
-        for turn in range(min(_NEWTON_STEPS, self._effort.limit - 1)):
+        for turn in range(
+            min(_SHARED_STEPS // 2 if self._loss.curvature_jumps else _SHARED_STEPS, self._effort.limit - 1)
+        ):
             checkpoint()
-            if turn == 12:
-                self._use_double_precision()
-            losses, gradients = self._evaluate(points[pending])
-            penalties = lambdas[pending] * self._penalty.value(points[pending, :, :-1])
-            fell = losses + penalties <= lowest[pending] + self._noise * (lowest[pending] + abs(self.sample.least_loss))
+            objectives, gradients = self._objectives(points[pending], lambdas[pending])
+            fell = self._is_no_worse(objectives, lowest[pending])
             rose, moving = pending[~fell], pending[fell]
             points[rose] = (points[rose] + best[rose]) / 2
             if not len(moving):
-                slow = int(rose[len(rose) // 2])
-                continue
-            best[moving], lowest[moving] = points[moving], (losses + penalties)[fell]
+                break
+            best[moving], lowest[moving] = points[moving], objectives[fell]
             if (turn == 0 and not self._prepared) or slow is not None:
                 self._refresh(best[slow if slow in moving else moving[len(moving) // 2]], unless_close=turn == 0)
-            scale = np.maximum(lowest[moving], floor)
-            points[moving] = self._step(best[moving], gradients[fell], lambdas[moving], precision / 10 * scale)
-            promise = penalties[fell] - lambdas[moving] * self._penalty.value(points[moving, :, :-1])
-            promise -= ((points[moving] - best[moving]) * gradients[fell]).sum(axis=(1, 2))
-            unfinished = promise > np.maximum(precision * scale, 1e-14 * np.maximum(scale, self.sample.null_excess))
-            if self._loss.has_margin and not lambdas[0]:
-                # A loss this small puts every row on its own side, and then there is no minimum to find.
-                unfinished &= lowest[moving] > 0.5 * self.sample.weights.min()
+            points[moving], promise, unfinished = self._advance(
+                best[moving], gradients[fell], lambdas[moving], lowest[moving], precision, floor
+            )
             lagging = np.concatenate([rose, moving[unfinished & (promise > 0.2 * promised[moving])]])
             slow = int(np.sort(lagging)[len(lagging) // 2]) if len(lagging) else None
             promised[moving] = promise
             pending = np.union1d(rose, moving[unfinished])
             if not len(pending):
                 return
-        points[pending] = best[pending]
+        self._use_double_precision()
+        for index in pending:
+            guesses = [best[index], points[index], *points[max(index - 1, 0) : index]]
+            points[index] = self._solve_alone(lambdas[index : index + 1], np.array(guesses), precision, floor)
+
+    def _solve_alone(self, strength: Vector, guesses: Floats, precision: float, floor: float) -> Matrix:
+        """For a lambda that a shared Hessian does not serve: its own Hessian at every step, and a line search."""
+        lengths = 0.5 ** np.arange(1, 9)[:, None, None]
+        objectives, gradients = self._objectives(guesses, strength)
+        for _ in range(min(_NEWTON_STEPS, self._effort.limit - 1)):
+            checkpoint()
+            at = [int(objectives.argmin())]
+            point, objective = guesses[at], objectives[at]
+            self._refresh(point[0])
+            guesses, _, unfinished = self._advance(point, gradients[at], strength, objective, precision, floor)
+            objectives, gradients = self._objectives(guesses, strength)
+            if not unfinished[0]:
+                return np.asarray((guesses if self._is_no_worse(objectives, objective)[0] else point)[0])
+            for _ in range(8):
+                if self._is_no_worse(objectives, objective).any():
+                    break
+                guesses = point + lengths * (guesses[-1] - point)
+                objectives, gradients = self._objectives(guesses, strength)
+            else:
+                return np.asarray(point[0])
+        return np.asarray(guesses[objectives.argmin()])
+
+    def _objectives(self, points: Floats, lambdas: Vector) -> tuple[Vector, Floats]:
+        """With the loss's gradients. A wild step may overflow, which only makes it a bad one."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            losses, gradients = self._evaluate(points)
+            objectives = losses + lambdas * self._penalty.value(points[..., :-1])
+        return np.where(np.isfinite(objectives), objectives, np.inf), gradients
+
+    def _is_no_worse(self, objectives: Vector, earlier: Vector) -> Mask:
+        return np.asarray(objectives <= earlier + self._noise * (earlier + abs(self.sample.least_loss)))
+
+    def _advance(
+        self, anchors: Floats, gradients: Floats, lambdas: Vector, objectives: Vector, precision: float, floor: float
+    ) -> tuple[Floats, Vector, Mask]:
+        """A Newton step from each anchor, the fall that it promises, and whether that calls for another."""
+        # A loss that can be negative may leave the true objective nearer to zero than its excess is.
+        scale = np.maximum(np.clip(np.abs(objectives + self.sample.least_loss), objectives / 20, objectives), floor)
+        points = self._step(anchors, gradients, lambdas, precision / 10 * scale)
+        promise = lambdas * (self._penalty.value(anchors[..., :-1]) - self._penalty.value(points[..., :-1]))
+        promise -= ((points - anchors) * gradients).sum(axis=(1, 2))
+        unfinished = promise > np.maximum(precision * scale, 1e-14 * np.maximum(scale, self.sample.null_excess))
+        if self._loss.has_margin and not lambdas[0]:
+            # A loss this small puts every row on its own side, and then there is no minimum to find.
+            unfinished &= objectives > 0.5 * self.sample.weights.min()
+        return points, promise, unfinished
 
     def _refresh(self, point: Matrix, unless_close: bool = False) -> None:
         hessian = self._hessian_at(point, unless_close)

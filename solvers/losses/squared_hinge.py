@@ -19,7 +19,7 @@ class SquaredHinge(SmoothLoss):
         return Curvature(2.0 * (y * eta < 1))
 
     def step_curvature(self, y: Matrix, eta: Matrix) -> Curvature:
-        return Curvature(np.where(y * eta < 1, 2, 1e-3))
+        return Curvature(np.where(y * eta < 1, 2, 1e-5))
 
     def conjugate(self, y: Matrix, dual: Matrix) -> Vector:
         return over_outputs(np.where(y * dual <= 1e-14, y * dual + dual**2 / 4, np.inf))

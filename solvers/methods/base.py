@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from solvers.arrays import Vector
+from solvers.arrays import Indices, Vector
 
 # The side of the largest Gram or kernel matrix that is worth forming.
 LARGEST_SQUARE = 4000
@@ -49,6 +49,8 @@ class Task:
     # Validation leaves out each row in turn, and its errors are all that is needed of it.
     leave_one_out: bool
     seed: int
+    # Where each row belongs to one task, and `outputs` counts the tasks: how many rows each has.
+    task_rows: Indices | None = None
 
     @property
     def has_small_gram(self) -> bool:

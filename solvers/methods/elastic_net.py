@@ -2,6 +2,7 @@
 
 from solvers.methods.base import LARGEST_SQUARE, Method, Route, Task
 from solvers.methods.losses import LOSSES
+from solvers.methods.mapped import row_space
 from solvers.methods.routes import spectral, working_set
 
 
@@ -19,6 +20,8 @@ def route(task: Task) -> Route:
     too_sparse = task.sparse and not task.has_small_gram and task.rows * task.features > max(50 * task.stored, 10**8)
     if task.loss.name == "squared" and not bounded and affordable and not too_sparse:
         return spectral(task)
+    if not (bounded or task.sparse) and side <= LARGEST_SQUARE and (unpenalised or task.features >= task.rows):
+        return row_space(task)
     return working_set(task, task.features)
 
 

@@ -1,7 +1,7 @@
 """Errors of predictions. Smaller is always better."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,6 +68,21 @@ class Metric:
         mse, mae = (float(Metric(name, self.loss).mean(y, eta, weights)) for name in ("mse", "mae"))
         variance = float(((y - (y @ weights)[:, None]) ** 2 @ weights).mean())
         return {"mse": mse, "mae": mae} | ({"r2": 1 - mse / variance} if np.ptp(y) and variance else {})
+
+
+class MultiLabelMetric(Metric):
+    """Each output has two classes of its own, and every figure is a mean over the outputs."""
+
+    def row_errors(self, y: Matrix, eta: Floats) -> Floats:
+        errors = [Metric.row_errors(self, y[[own]], eta[..., [own], :]) for own in range(len(y))]
+        return np.asarray(sum(errors) / len(y))
+
+    def mean(self, y: Matrix, eta: Floats, weights: Vector) -> Floats:
+        return super().mean(y, eta, weights) if self.name in _RANKINGS else self.row_errors(y, eta) @ weights
+
+    def summary(self, y: Matrix, eta: Matrix, weights: Vector) -> dict[str, float]:
+        wrong, log_loss = (float(replace(self, name=name).mean(y, eta, weights)) for name in ("error_rate", "log_loss"))
+        return {"accuracy": 1 - wrong, "log_loss": log_loss} | ranking(y, eta, weights)
 
 
 def ranking(y: Matrix, scores: Matrix, weights: Vector) -> dict[str, float]:
