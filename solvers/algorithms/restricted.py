@@ -20,7 +20,7 @@ from solvers.sample import Sample
 PATH_PRECISION = 5e-7
 _SHARED_STEPS, _NEWTON_STEPS = 10, 100
 # Inner solvers need only do most of a Newton step, as another follows.
-_INEXACT_SHARE = 0.01
+_INEXACT_SHARE = 0.02
 
 
 def restrict(sample: Sample, features: Indices, penalty: ConvexPenalty, effort: Effort, rough: bool) -> "Restricted":

@@ -1,5 +1,7 @@
 """Speeding up, and stopping, an iteration that converges linearly."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from solvers.arrays import Vector
@@ -21,7 +23,5 @@ def remaining(gains: list[float]) -> float:
     """What is left to gain, if each step gains a fixed share of the one before. The slowest recent share counts."""
     if gains[-1] == 0:
         return 0.0
-    if len(gains) < 3:
-        return np.inf
-    share = min(max(gains[-1] / gains[-2], gains[-2] / gains[-3]), 0.99)
+    share = min(max(later / earlier for earlier, later in pairwise(gains[-3:])), 0.99) if len(gains) > 2 else 0.9
     return gains[-1] * max(share / (1 - share), 1)

@@ -53,6 +53,9 @@ class CoordinateDescent(IterativeMinimiser):
                 if not settled and len(iterates) > HISTORY:
                     response = self._leap(anchor, gradient, point, strength, moving, iterates, response)
                     iterates = [point[moving]]
+            if share:
+                # The next Newton step will look at the other coefficients again.
+                break
         self._effort.steps += sweeps
 
     def _leap(

@@ -8,6 +8,7 @@ import numpy as np
 from service.datasets.checks import listed
 from service.fitting.model import Header, write_model
 from service.fitting.preparation import Preparation
+from service.fitting.target import source_row
 from solvers.arrays import Vector
 from solvers.errors import Notice, ProblemError
 from solvers.fit import Fit, fit
@@ -26,7 +27,7 @@ class Linear(Preparation):
             raise ProblemError("data", "The fit overflowed: some columns, or the target, need rescaling.")
         return {
             **self.model_fields(fit),
-            **fit.solution.details,
+            **self.findings(fit),
             "classes": self.target.classes,
             "lambda": fit.lambdas[fit.chosen],
             "diagnostics": self.diagnostics(fit),
@@ -36,6 +37,13 @@ class Linear(Preparation):
             "spec": self.spec.model_copy(update=self.defaults() | fit.sample.loss.learnt_options()),
             "warnings": [vars(notice) for notice in (*self.notices, *self.warnings(fit))],
         }
+
+    def findings(self, fit: Fit) -> dict[str, Any]:
+        """What else the algorithm found. Its row numbers become the caller's, which count the rows left out."""
+        details = fit.solution.details
+        if "outliers" not in details:
+            return details
+        return details | {"outliers": [source_row(self.observations, row) for row in details["outliers"]]}
 
     def model_fields(self, fit: Fit) -> dict[str, Any]:
         model, target, names = fit.model, self.target, self.observations.feature_names
