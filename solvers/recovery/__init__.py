@@ -1,0 +1,1 @@
+"""Best subset, the Dantzig selector and basis pursuit."""
