@@ -37,6 +37,11 @@ class PerOutput(Algorithm):
             all(solution.converged for solution in solutions),
             sum(gaps) if len(gaps) == len(solutions) else None,
             None if solutions[0].optimal is None else all(solution.optimal for solution in solutions),
+            {
+                name: sorted({position for solution in solutions for position in solution.details[name]})
+                for name, found in solutions[0].details.items()
+                if isinstance(found, list)
+            },
         )
 
     def degrees_of_freedom(self, sample: Sample, strength: float, model: Stretch) -> float | None:

@@ -83,8 +83,11 @@ class Restricted(ABC):
         if not self._loss.quadratic:
             self._iterate(lambdas, points, np.repeat(start[None], len(lambdas), 0), objectives, precision, floor)
         elif gradient is None and not self._minimiser.is_exact():
+            penalties = lambdas * self._penalty.value(points[..., :-1])
+            if (slacks <= precision / 5 * penalties).all():
+                return points
             losses, gradients = self._evaluate(points)
-            needed = precision / 10 * np.maximum(losses + lambdas * self._penalty.value(points[..., :-1]), floor)
+            needed = precision / 10 * np.maximum(losses + penalties, floor)
             if (loose := slacks > 2 * needed).any():
                 points[loose] = self._step(points[loose], gradients[loose], lambdas[loose], needed[loose])
         return points

@@ -35,7 +35,7 @@ class WorkingSet(Algorithm):
         _, gradient = null_point(sample, effort)
         loss = cast(SmoothLoss, sample.loss)
         curvature = float((loss.curvature(sample.y, sample.null_eta).diagonal @ sample.weights).mean())
-        return geometric_grid(sample, float(penalty.pressure(gradient).max()), curvature, length)
+        return geometric_grid(sample, penalty.dual_norm(gradient), curvature, length)
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         penalty, count = cast(ConvexPenalty, sample.penalty), sample.design.feature_count
@@ -159,7 +159,7 @@ def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[
         batch = np.array([stride]) if striding else _batch(sample, lambdas, screened=True)
         # Between changes of the support, the gradient is close to linear in lambda.
         expected = penalty.pressure(gradient + trend * (batch[-1] - reached))
-        working = _widen(suspects | point[:, :-1].any(axis=0), expected, 0.75 * batch[-1])
+        working = _widen(suspects | point[:, :-1].any(axis=0), expected, penalty.screening_share * batch[-1])
         features = np.flatnonzero(working)
         if batch[-1] == 0 or len(features) > 0.7 * count:
             yield from _plain_path(sample, lambdas, point, effort)

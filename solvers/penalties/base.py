@@ -33,6 +33,9 @@ class Penalty(ABC):
 class ConvexPenalty(Penalty):
     """The defaults are those of a norm."""
 
+    # A feature joins the working set when its pressure is expected to pass this share of lambda.
+    screening_share = 0.75
+
     @abstractmethod
     def restrict(self, features: Indices) -> Self:
         """The penalty on these features, with the others held at zero."""
@@ -44,6 +47,10 @@ class ConvexPenalty(Penalty):
     @abstractmethod
     def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
         """Whichever suits this Hessian, for solutions near `start`."""
+
+    def dual_norm(self, gradient: Matrix) -> float:
+        """The smallest lambda that holds every feature at zero."""
+        return float(self.pressure(gradient).max())
 
     def start(self, outputs: int, feature_count: int) -> Matrix:
         """The allowed point nearest to zero."""
@@ -63,7 +70,7 @@ class ConvexPenalty(Penalty):
 
     def dual_gaps(self, u: Matrix, gradient: Matrix, strength: float) -> list[tuple[float, float]]:
         """Multiples of the gradient that are feasible in the dual, each with the penalty's share of the gap."""
-        dual_norm = float(self.pressure(gradient).max())
+        dual_norm = self.dual_norm(gradient)
         shrink = 1.0 if dual_norm <= strength else strength / dual_norm
         return [(shrink, strength * float(self.value(u)) + shrink * float(np.vdot(gradient, u)))]
 

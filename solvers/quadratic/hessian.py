@@ -101,8 +101,12 @@ class ColumnHessian(Hessian):
         return np.asarray(-(gradients[..., -1] @ self._whitener + changes @ self.intercept_rows.T) @ self._whitener)
 
     def times(self, change: Vector) -> Vector:
-        response = self.curvature.times(change.reshape(self.outputs, -1) @ self.columns)
+        response = self.curvature.times((self._by_row @ change.reshape(self.outputs, -1).T).T)
         return np.asarray(self._correlate(response) - self.intercept_rows @ change @ self.intercept_rows)
+
+    @cached_property
+    def _by_row(self) -> Columns:
+        return self.columns.T
 
     @cached_property
     def diagonal(self) -> Vector:
