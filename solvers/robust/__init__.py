@@ -1,0 +1,1 @@
+"""Algorithms for the losses that outliers do not sway."""

@@ -1,0 +1,189 @@
+"""The method of multipliers for a loss of bounded slope and an elastic net, on a fixed matrix.
+
+Each kink, of the loss or the penalty, is rounded off over some width, and centred on an estimate of its multiplier.
+That leaves a smooth, piecewise quadratic function for Newton steps with an exact line search. Its slopes are the next
+estimates. They converge to the exact solution while the width stays finite, and ties need no rule of their own.
+"""
+
+import numpy as np
+
+from solvers.arrays import Matrix, Vector
+from solvers.compiled import in_place_kernel, inlined
+from solvers.quadratic.active_set import L1, L2, LOWER, UPPER
+from solvers.quadratic.minimiser import Effort
+from solvers.robust.systems import System
+from solvers.runtime import checkpoint
+
+# What is known of each row. A slope is the loss's in the residual, and lies between the row's LOW and HIGH.
+RESIDUAL, WEIGHT, LOW, HIGH, SLOPE = range(5)
+_ROW_CENTRE, _WEIGHTED_SLOPE, _CURVATURE = range(5, 8)
+ROW_FIELDS = 8
+# The same for each coefficient, after the penalty's terms. It is BASE + _SHIFT, which keeps the digits of a small step
+# off a bound. _SETTLED is the nearby value that respects the kink and the bounds exactly.
+BASE, _SHIFT, _CENTRE, _SETTLED, _PULL, _GRADIENT, _DIAGONAL = range(4, 11)
+FEATURE_FIELDS = 11
+# The state of one solve. _GAIN is about what the last step gained: the centres move once that is less than _LAXITY times
+# what moving them would. _DAMPING times the gradient is added to the Hessian, which is often singular.
+_WIDTH, _SOFTNESS, _UNIT, _PRECISION, _SPAN, _GAIN, _DAMPING, _LAST_GAP, _LEAST_WIDTH, _LAXITY, _STEPS = range(11)
+_STEP, _RECENTRED, _SOLVED = range(3)
+# A coefficient's kink is as stiff as that of a row with this share of the weight.
+_STIFFNESS = 0.1
+# Kinks are narrowed by this much when the gap falls slowly, unless that took more than a few Newton steps already.
+_NARROWING, _FEW_STEPS = 0.3, 3
+
+
+def minimise(
+    system: System, rows: Matrix, features: Matrix, softness: float, unit: float, reach: float, precision: float,
+    effort: Effort,
+) -> bool:  # fmt: skip
+    """Improves the BASE of `features` and the SLOPE of `rows` in place, and says whether they met the `precision`.
+
+    Columns have a mean square near 1. `unit` is a typical residual, and `reach` how far residuals are likely to move.
+    The precision is relative to the objective, with no row counted for more than a residual of `unit` can cost.
+    """
+    span = float(rows[HIGH, 0] - rows[LOW, 0])
+    width = reach / span
+    if width < softness:
+        width *= 0.01
+    state = np.array([width, softness, unit, precision, span, np.inf, 1e-3 / reach, np.inf, 1e-9 * unit / span, 0.1, 0])
+    rows[_ROW_CENTRE], features[_SHIFT] = rows[SLOPE], 0
+    features[_CENTRE] = system.correlate(rows[SLOPE] * rows[WEIGHT]) - 2 * features[L2] * features[BASE]
+    slopes, curvature = rows[_WEIGHTED_SLOPE], rows[_CURVATURE]
+    gradient, diagonal = features[_GRADIENT], features[_DIAGONAL]
+    _find_slopes(rows, state)
+    steps = 0
+    for turn in range(3 * effort.limit):
+        verdict = _review(rows, features, system.correlate(slopes), state)
+        if verdict == _SOLVED or steps == effort.limit:
+            break
+        if verdict == _STEP:
+            if system.slow or not turn % 16:
+                checkpoint()
+            _advance(
+                rows, features, *system.newton_step(curvature, state[_WIDTH] + softness, diagonal, gradient), state
+            )
+            steps += 1
+    effort.steps += steps
+    features[BASE] = features[_SETTLED]
+    return verdict == _SOLVED
+
+
+@in_place_kernel
+def _find_slopes(rows: Matrix, state: Vector) -> None:
+    width, inverse = state[_WIDTH], 1 / (state[_WIDTH] + state[_SOFTNESS])
+    for row in range(rows.shape[1]):
+        free = (rows[RESIDUAL, row] + width * rows[_ROW_CENTRE, row]) * inverse
+        slope = min(max(free, rows[LOW, row]), rows[HIGH, row])
+        rows[SLOPE, row], rows[_WEIGHTED_SLOPE, row] = slope, slope * rows[WEIGHT, row]
+        rows[_CURVATURE, row] = rows[WEIGHT, row] if slope == free else 0.0
+
+
+@inlined
+def _settle(features: Matrix, feature: int, shift: float, stiffness: float) -> tuple[float, float, float]:
+    """The proximal point of a coefficient, and the slope and curvature of its rounded kink and bounds."""
+    base, centre, l1 = features[BASE, feature], features[_CENTRE, feature], features[L1, feature]
+    aim = base + shift + centre / stiffness
+    slope = l1 if aim > 0 else -l1
+    held = abs(aim) * stiffness < l1
+    free = 0.0 if held else aim - slope / stiffness
+    settled = min(max(free, features[LOWER, feature]), features[UPPER, feature])
+    if held or settled != free:
+        return settled, centre + stiffness * (shift if base == settled else base - settled + shift), stiffness
+    return settled, slope, 0.0
+
+
+@in_place_kernel
+def _review(rows: Matrix, features: Matrix, products: Vector, state: Vector) -> int:
+    """Finds the gradient, and says what comes next. Moves the centres if the smooth problem is as good as solved."""
+    width, softness, unit, span = state[_WIDTH], state[_SOFTNESS], state[_UNIT], state[_SPAN]
+    stiffness = _STIFFNESS / width
+    gap = objective = travel = force = band = 0.0
+    for row in range(rows.shape[1]):
+        residual, weight, slope = rows[RESIDUAL, row], rows[WEIGHT, row], rows[SLOPE, row]
+        best = min(max(residual / (softness + 1e-100 * width), rows[LOW, row]), rows[HIGH, row])
+        gap += weight * (best - slope) * (residual - softness * (best + slope) / 2)
+        objective += weight * min(best * (residual - softness * best / 2), abs(best) * unit)
+        travel += weight * width * (slope - rows[_ROW_CENTRE, row]) ** 2
+        force += weight * abs(slope)
+        band += rows[_CURVATURE, row]
+    steepest = size = 0.0
+    for feature in range(len(products)):
+        shift, l2 = features[_SHIFT, feature], features[L2, feature]
+        value = features[BASE, feature] + shift
+        settled, pull, curvature = _settle(features, feature, shift, stiffness)
+        gradient = pull + 2 * l2 * value - products[feature]
+        features[_SETTLED, feature], features[_PULL, feature] = settled, pull
+        features[_GRADIENT, feature], features[_DIAGONAL, feature] = gradient, curvature + 2 * l2
+        change = pull - features[_CENTRE, feature]
+        gap += span * abs(change) / stiffness
+        travel += change * change / stiffness
+        objective += abs(settled) * (features[L1, feature] + l2 * abs(settled))
+        steepest = max(steepest, abs(gradient) - 1e-15 * abs(pull))
+        size += abs(value)
+    slack = state[_PRECISION] * max(objective, 1e-7 * span * unit)
+    level = steepest * (size + unit) <= slack or steepest <= 2e-15 * force or state[_GAIN] == 0
+    if level and gap <= slack:
+        return _SOLVED
+    if not level and (gap <= slack or state[_GAIN] > state[_LAXITY] * travel):
+        floor = 1e-13 * band / (width + softness) + 1e-30 / width
+        for feature in range(len(products)):
+            features[_DIAGONAL, feature] += max(state[_DAMPING] * steepest, floor)
+        return _STEP
+    for row in range(rows.shape[1]):
+        rows[_ROW_CENTRE, row] = rows[SLOPE, row]
+    for feature in range(len(products)):
+        features[_SHIFT, feature] = (features[_PULL, feature] - features[_CENTRE, feature]) / stiffness
+        features[BASE, feature], features[_CENTRE, feature] = features[_SETTLED, feature], features[_PULL, feature]
+    if gap > 0.02 * state[_LAST_GAP] and width > state[_LEAST_WIDTH] and state[_STEPS] <= _FEW_STEPS:
+        state[_WIDTH] *= _NARROWING
+    if gap > 0.5 * state[_LAST_GAP]:
+        state[_LAXITY] *= 0.5
+    state[_STEPS] = 0
+    state[_GAIN], state[_LAST_GAP] = np.inf, gap
+    _find_slopes(rows, state)
+    return _RECENTRED
+
+
+@in_place_kernel
+def _advance(rows: Matrix, features: Matrix, step: Vector, change: Vector, state: Vector) -> None:
+    """Moves to the least point along `step`, which lowers the residuals by `change`."""
+    width, inverse, stiffness = state[_WIDTH], 1 / (state[_WIDTH] + state[_SOFTNESS]), _STIFFNESS / state[_WIDTH]
+    first = ridge = 0.0
+    for feature in range(len(step)):
+        first += step[feature] * features[_GRADIENT, feature]
+        ridge += 2 * features[L2, feature] * step[feature] ** 2
+    if not first < 0:
+        state[_GAIN] = 0.0
+        return
+    short, long, length = 0.0, np.inf, 1.0
+    for attempt in range(60):
+        derivative, second = first + ridge * length, ridge
+        for row in range(len(change)):
+            free = (rows[RESIDUAL, row] - length * change[row] + width * rows[_ROW_CENTRE, row]) * inverse
+            slope, weighted = min(max(free, rows[LOW, row]), rows[HIGH, row]), rows[WEIGHT, row] * change[row]
+            derivative += weighted * (rows[SLOPE, row] - slope)
+            second += weighted * change[row] * inverse if slope == free else 0.0
+        for feature in range(len(step)):
+            _, pull, curvature = _settle(
+                features, feature, features[_SHIFT, feature] + length * step[feature], stiffness
+            )
+            derivative += step[feature] * (pull - features[_PULL, feature])
+            second += curvature * step[feature] ** 2
+        if abs(derivative) <= -1e-3 * first:
+            break
+        if attempt == 59:
+            # Only rounding can keep the search going this long.
+            length = short if long < np.inf else 0.0
+            break
+        short, long = (length, long) if derivative < 0 else (short, length)
+        length -= derivative / (second + 1e-300)
+        if not short < length < min(long, 8 * short + 1):
+            length = 8 * short if long == np.inf else (short + long) / 2 if short else long / 4
+    for row in range(len(change)):
+        rows[RESIDUAL, row] -= length * change[row]
+    for feature in range(len(step)):
+        features[_SHIFT, feature] += length * step[feature]
+    state[_GAIN] = -first * max(length, 1.0) if length else 0.0
+    state[_STEPS] += 1
+    state[_DAMPING] *= 2.0 if length < 0.5 else 0.25 if length > 0.9 else 1.0
+    _find_slopes(rows, state)

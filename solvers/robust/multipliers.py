@@ -1,0 +1,131 @@
+"""Paths and certificates for the absolute, quantile, hinge and Huber losses under an elastic net."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from solvers.algorithms.base import Algorithm
+from solvers.algorithms.certificate import Certificate
+from solvers.algorithms.restricted import PATH_PRECISION
+from solvers.arrays import Vector, blocks
+from solvers.losses.bounded_slope import Absolute, BoundedSlope, weighted_quantile
+from solvers.path import Solution, Stretch
+from solvers.penalties.elastic_net import ElasticNet, elastic_net
+from solvers.quadratic.minimiser import Effort
+from solvers.robust.screening import EXACT, Iterate, Screening, stretch_of, typical_residual
+from solvers.robust.subproblem import SlopeSubproblem
+from solvers.sample import Sample
+from solvers.selection.grid import geometric_grid
+
+
+class Multipliers(Algorithm):
+    def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:
+        loss = cast(BoundedSlope, sample.loss)
+        low, high = loss.slope_range(sample.y[0])
+        # Averaged over the residuals, a kink curves as much as its jump in slope times their density.
+        curvature = 1 / (loss.softness + 4 * typical_residual(sample) / float(np.max(high - low)))
+        return geometric_grid(sample, _null_lambda(sample, effort), curvature, length)
+
+    def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
+        solver = _Solver(sample, cast(ElasticNet, sample.penalty), effort)
+        iterate = solver.start()
+        for batch in blocks(len(lambdas), min(25, 2**20 // len(iterate.u))):
+            iterates = []
+            for strength in lambdas[batch].tolist():
+                iterate = solver.solve(strength, iterate, PATH_PRECISION)
+                iterates.append(iterate)
+            yield stretch_of(sample, iterates)
+
+    def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
+        solver = _Solver(sample, cast(ElasticNet, sample.penalty), effort)
+        iterate = replace(solver.resume(model), reach=0.01 * solver.unit)
+        certificates = []
+        for precision in (min(tolerance / 10, 1e-10), 1e-13, 1e-15):
+            iterate = solver.solve(strength, iterate, precision)
+            certificates.append(certify(sample, iterate, strength))
+            if certificates[-1].meets(tolerance, sample):
+                break
+        best = min(certificates, key=lambda certificate: certificate.gap)
+        if strength == 0 or not (solver.penalty.l1 + solver.penalty.l2).any():
+            sample.loss.refuse_separation(sample.y, best.eta)
+        return best.solution(tolerance, sample)
+
+
+class _Solver(Screening):
+    subproblem_type = SlopeSubproblem
+
+    def start(self) -> Iterate:
+        return replace(super().start(), slopes=cast(BoundedSlope, self.sample.loss).null_slopes(self.sample))
+
+
+def _null_lambda(sample: Sample, effort: Effort) -> float:
+    """The smallest lambda that gives the null model.
+
+    Rows that tie on their kink may share out their slopes in many ways, and each way gives only an upper bound. The
+    true value is the most loss that any model saves per unit of penalty, which Dinkelbach's iteration finds.
+    """
+    penalty = cast(ElasticNet, sample.penalty)
+    if not penalty.l1.any():
+        return 0.0
+    solver = _Solver(sample, replace(penalty, l2=0 * penalty.l2), effort)
+    null, free = solver.null_model(), penalty.l1 == 0
+    top = first = float(solver.pressure(null).max())
+    ties = np.count_nonzero(np.abs(null.residuals) <= 1e-9 * solver.unit)
+    if cast(BoundedSlope, sample.loss).softness or ties <= sample.problem.fit_intercept + free.sum():
+        return top
+    strength, known, iterate = 0.9 * top, 0.0, null
+    while strength > 1e-6 * first:
+        iterate = solver.solve(strength, iterate, EXACT)
+        rate = solver.saving_rate(null, iterate)
+        if rate > strength * (1 + 1e-9):
+            known, strength = rate, rate * (1 + 1e-7)
+        elif known:
+            return strength
+        else:
+            strength *= 0.7 * strength / first
+    return 0.0
+
+
+def certify(sample: Sample, iterate: Iterate, strength: float) -> Certificate:
+    """The gap between the model and the iterate's slopes, from the rows and over every feature."""
+    loss, penalty = cast(BoundedSlope, sample.loss), cast(ElasticNet, sample.penalty)
+    model, u = stretch_of(sample, [iterate]), iterate.u[None]
+    eta = sample.predict(model)[0]
+    objective = float(sample.mean_loss(eta) + strength * penalty.value(u))
+    slopes = np.clip(iterate.slopes, *loss.slope_range(sample.y[0]))
+    gradient = -sample.correlate(slopes * sample.weights)[None]
+    # The dual asks that the slopes be orthogonal to whatever is unpenalised, which they can only be up to rounding.
+    rounding = 1e-12 * float(np.abs(slopes) @ sample.weights)
+    free = (strength * (penalty.l1 + penalty.l2) == 0) & (np.abs(gradient) <= rounding * np.sqrt(sample.mean_squares))
+    imbalance = sample.problem.fit_intercept * abs(float(slopes @ sample.weights))
+    # Slopes of zero are always feasible.
+    gap = objective
+    if imbalance <= rounding:
+        residue = float(np.abs(gradient * u).sum(where=free)) + imbalance * abs(iterate.intercept)
+        for shrink, penalty_gap in penalty.dual_gaps(u, np.where(free, 0, gradient), strength):
+            rows_gap = float(loss.dual_gap(sample.y, eta, -shrink * slopes[None]) @ sample.weights)
+            gap = min(gap, penalty_gap + rows_gap + residue)
+    return Certificate(model, eta, objective, max(gap, 0.0), gradient)
+
+
+def robust_scale(sample: Sample) -> float:
+    """The residuals' standard deviation, were they normal, from a median regression on some of the rows."""
+    count, rows = sample.design.feature_count, sample.rows
+    if len(rows) > (enough := min(max(2000, 10 * count), 5000)):
+        rows = np.sort(np.random.default_rng(0).choice(rows, enough, replace=False))
+    pilot = Sample(replace(sample.problem, loss=Absolute()), rows, sample.moments)
+    solver = _Solver(pilot, elastic_net(count, 1.0, np.sqrt(pilot.mean_squares)), Effort(200))
+    # The signs of pure noise correlate about this much with some feature, whatever the scale.
+    strength = 0.0 if 4 * count < len(rows) else float(np.sqrt(np.log(count + 1) / len(rows)))
+    fitted = solver.solve(strength, solver.start(), 1e-8)
+    # A median regression passes through a row for each parameter, which says nothing about the noise.
+    sizes, passed = np.abs(fitted.residuals), min((np.count_nonzero(fitted.u) + 1) / len(rows), 0.5)
+    median = weighted_quantile(sizes, pilot.weights, (1 + passed) / 2)
+    mean = float(np.minimum(sizes, solver.unit) @ pilot.weights)
+    if median > 1e-6 * mean + 1e-11 * solver.unit:
+        return 1.4826 * median
+    # Most rows are fitted exactly.
+    return max(1.2533 * mean, 1e-3 * solver.unit)
