@@ -32,6 +32,8 @@ _RANK_CUT = 2e-14
 _LANDMARK_CUT = 1e-12
 _LARGEST_VALUE = 1e100
 _GAMMA_ROWS = 500
+# The ends of the grid, as shares of a lambda that leaves next to nothing. Iterating pays for every decade.
+_CLOSED_FORM_SPAN, _ITERATIVE_SPAN = (1e-1, 1e-10), (1e-2, 1e-7)
 
 
 class KernelMap(FeatureMap):
@@ -67,8 +69,9 @@ class OnKernel(OnFeatureMap):
 
     def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:
         """A kernel's eigenvalues run down to rounding, so only the top of the inner grid means anything."""
-        top = self.inner.grid(self.map_of(sample).mapped, length, effort)[0] / 10
-        return np.geomspace(top, top * (1e-9 if getattr(sample.loss, "quadratic", False) else 1e-7), length)
+        top = self.inner.grid(self.map_of(sample).mapped, length, effort)[0]
+        span = _CLOSED_FORM_SPAN if getattr(sample.loss, "quadratic", False) else _ITERATIVE_SPAN
+        return np.geomspace(top * span[0], top * span[1], length)
 
     def _learn(self, sample: Sample) -> KernelMap:
         design, rows, frame = sample.design, sample.rows, frame_of(sample)

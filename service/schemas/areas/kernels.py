@@ -45,7 +45,7 @@ class KernelFindings(Reply):
     coefficient_sd: list[FiniteFloat] | None = None
     """With `posterior`: each coefficient's posterior standard deviation, at this lambda and `noise_sd`."""
     noise_sd: FiniteFloat | None = None
-    """With `posterior`: the noise level of a row of average weight."""
+    """With `posterior`, or where a signal's lambda came from it: the noise level of a row of average weight."""
     log_evidence: FiniteFloat | None = None
     """With `posterior`: the log marginal likelihood of what the unpenalised terms cannot explain."""
 
