@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from threading import Event
 from typing import Any, TypeVar
@@ -33,6 +33,8 @@ class _Supervision:
     deadline: float = float("inf")
     # Set on the threads of a parallel stage, which start no threads of their own.
     stage_failed: Event | None = None
+    # The most that has been reported, in a cell that every thread shares.
+    progress: list[float] = field(default_factory=lambda: [0.0])
 
 
 _current = ContextVar("supervision", default=_Supervision(Monitor()))  # noqa: B039
@@ -61,7 +63,10 @@ def checkpoint() -> None:
 
 
 def report_progress(fraction: float) -> None:
-    _current.get().monitor.progress(fraction)
+    """Progress never runs backwards, though an algorithm may count it more finely than the path does."""
+    current = _current.get()
+    current.progress[0] = max(current.progress[0], fraction)
+    current.monitor.progress(current.progress[0])
 
 
 def threads_for(work: float) -> int:

@@ -22,6 +22,8 @@ _SHARED_STEPS, _NEWTON_STEPS = 10, 100
 # Inner solvers need only do most of a Newton step, as another follows.
 _INEXACT_SHARE = 0.02
 
+Legacy = tuple[Indices, Any]
+
 
 def restrict(sample: Sample, features: Indices, penalty: ConvexPenalty, effort: Effort, rough: bool) -> "Restricted":
     """`penalty` is on these features alone. A `rough` problem is only ever solved to `PATH_PRECISION`."""
@@ -55,14 +57,19 @@ class Restricted(ABC):
     def _use_double_precision(self) -> None:  # noqa: B027
         """Called when steps are slow to converge."""
 
-    def prepare_at(self, point: Matrix, earlier: "Restricted") -> None:
+    def legacy(self) -> Legacy:
+        """What the next working set can reuse, which is little beside the columns."""
+        reusable = self._loss.quadratic and len(self.sample.y) == 1
+        return self.features, self._minimiser.legacy() if self._minimiser and reusable else None
+
+    def prepare_at(self, point: Matrix, legacy: Legacy) -> None:
         """Takes the first Hessian at a guess at the middle of the batch, so that it can serve throughout."""
         self._refresh(point)
         self._prepared = True
-        if self._loss.quadratic and len(point) == 1 and self._minimiser and earlier._minimiser:
-            positions = np.searchsorted(self.features, earlier.features) % len(self.features)
-            positions[self.features[positions] != earlier.features] = -1
-            self._minimiser.take_over(earlier._minimiser, positions)
+        features, work = legacy
+        if self._minimiser and work is not None:
+            positions = np.searchsorted(self.features, features) % len(self.features)
+            self._minimiser.inherit(work, np.where(self.features[positions] == features, positions, -1))
 
     def solve(self, lambdas: Vector, start: Matrix, precision: float, gradient: Matrix | None = None) -> Floats:
         """A point for each lambda. `gradient` is the loss's at `start`, if the caller has a better one."""
@@ -234,8 +241,8 @@ class OnRows(Restricted):
         points = super().solve(lambdas, self._shift(start, -1), precision)
         return self._shift(points, 1)
 
-    def prepare_at(self, point: Matrix, earlier: Restricted) -> None:
-        super().prepare_at(self._shift(point, -1), earlier)
+    def prepare_at(self, point: Matrix, legacy: Legacy) -> None:
+        super().prepare_at(self._shift(point, -1), legacy)
 
     def full_gradients(self, points: Floats) -> Floats:
         eta = self._eta(self._shift(points, -1), self._columns, slice(None))

@@ -11,7 +11,7 @@ import numpy as np
 
 from solvers.algorithms.base import Algorithm
 from solvers.algorithms.certificate import certify
-from solvers.algorithms.restricted import PATH_PRECISION, Restricted, restrict
+from solvers.algorithms.restricted import PATH_PRECISION, Legacy, restrict
 from solvers.arrays import Floats, Indices, Mask, Matrix, Vector
 from solvers.errors import ProblemError
 from solvers.losses.base import SmoothLoss
@@ -120,8 +120,8 @@ def _point_of(sample: Sample, model: Stretch) -> Matrix:
     return np.hstack([u[0], intercepts.T])
 
 
-def _stretch(restricted: Restricted, points: Floats) -> Stretch:
-    return restricted.sample.to_stretch(restricted.features, points[..., :-1], points[..., -1])
+def _stretch(sample: Sample, features: Indices, points: Floats) -> Stretch:
+    return sample.to_stretch(features, points[..., :-1], points[..., -1])
 
 
 def _batch(sample: Sample, lambdas: Vector, screened: bool) -> Vector:
@@ -140,7 +140,7 @@ def _plain_path(sample: Sample, lambdas: Vector, point: Matrix, effort: Effort) 
     restricted = restrict(sample, features, cast(ConvexPenalty, sample.penalty), effort, rough=True)
     while len(lambdas):
         points = restricted.solve(_batch(sample, lambdas, screened=False), point, PATH_PRECISION)
-        yield _stretch(restricted, points)
+        yield _stretch(sample, features, points)
         point, lambdas = points[-1], lambdas[len(points) :]
 
 
@@ -150,7 +150,7 @@ def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[
     reached = float(penalty.pressure(gradient).max())
     unscreened = suspects = penalty.unscreened(count)
     trend, heading = np.zeros_like(gradient), None
-    restricted: Restricted | None = None
+    legacy: Legacy | None = None
     while len(lambdas):
         checkpoint()
         # A working set is only a good guess nearby, so a long way down is taken in strides, each roughly.
@@ -164,13 +164,14 @@ def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[
         if batch[-1] == 0 or len(features) > 0.7 * count:
             yield from _plain_path(sample, lambdas, point, effort)
             return
-        previous, restricted = restricted, restrict(sample, features, penalty.restrict(features), effort, rough=True)
-        if previous and heading is not None:
+        restricted = restrict(sample, features, penalty.restrict(features), effort, rough=True)
+        if legacy and heading is not None:
             ahead = 0 if cast(SmoothLoss, sample.loss).quadratic else np.log(batch[len(batch) // 2] / reached)
-            restricted.prepare_at(narrow(point + heading * ahead, features), previous)
-        del previous
+            restricted.prepare_at(narrow(point + heading * ahead, features), legacy)
         points = restricted.solve(batch, narrow(point, features), _STRIDE_PRECISION if striding else PATH_PRECISION)
         gradients = restricted.full_gradients(points)
+        legacy = restricted.legacy()
+        del restricted
         pressures = penalty.pressure(gradients)
         pressures[:, features] = 0
         clear = pressures.max(axis=1) <= batch * (1 + 1e-7)
@@ -190,7 +191,7 @@ def _screened_path(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[
             heading = (point - earlier) / np.log(batch[last] / reached)
         gradient, reached = gradients[last].copy(), min(reached, batch[last])
         if not striding:
-            yield _stretch(restricted, points[:passed])
+            yield _stretch(sample, features, points[:passed])
             lambdas = lambdas[passed:]
 
 

@@ -15,6 +15,7 @@ from solvers.quadratic.conjugate_gradient import ConjugateGradient
 from solvers.quadratic.coordinate_descent import CoordinateDescent
 from solvers.quadratic.hessian import ColumnHessian, Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
+from solvers.quadratic.ridge import SharedRidge
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,13 @@ class ElasticNet(ConvexPenalty):
         return np.asarray(np.maximum(gradient * (u > self.lower), -gradient * (u < self.upper)))
 
     def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
+        if isinstance(hessian, ColumnHessian) and not (self.bounded or self.l1.any()):
+            weights = np.tile(self.l2, len(start))
+            if SharedRidge.suits(hessian, weights):
+                return SharedRidge(hessian, weights, effort, lambda: self._general_minimiser(hessian, start, effort))
+        return self._general_minimiser(hessian, start, effort)
+
+    def _general_minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
         terms = np.concatenate([np.array([self.l1, self.l2, self.lower, self.upper])] * len(start), axis=1)
         support = np.count_nonzero((start != 0) | (self.l1 == 0))
         if isinstance(hessian, ColumnHessian) and not hessian.worth_factorising(int(support)):

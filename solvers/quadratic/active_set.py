@@ -33,11 +33,13 @@ class ActiveSet(Minimiser):
         self._state = np.array([0, 0, 1e-13])
         self._factor, self._backward = np.empty((0, 0)), False
 
-    def take_over(self, earlier: Minimiser, positions: Indices) -> None:
-        if isinstance(earlier, ActiveSet):
-            members = positions[earlier._members[: int(earlier._state[_SIZE])]]
-            if (members >= 0).all():
-                self._members[: len(members)], self._state, self._factor = members, earlier._state, earlier._factor
+    def legacy(self) -> tuple[Indices, Vector, Matrix]:
+        return self._members[: int(self._state[_SIZE])], self._state, self._factor
+
+    def inherit(self, legacy: tuple[Indices, Vector, Matrix], positions: Indices) -> None:
+        members = positions[legacy[0]]
+        if (members >= 0).all():
+            self._members[: len(members)], self._state, self._factor = members, *legacy[1:]
 
     def is_exact(self) -> bool:
         return len(self._matrix) <= _CHEAP_SIZE or not self._terms[L2].any()
@@ -261,7 +263,7 @@ def _minimise(
             # After a full step the old members pull no more, bar the bias.
             settled = size if turn and not biased else 0
             if end > len(factor):
-                capacity = (2 * end + 256 if factored else min(count, 2 * end + 256)) | 8
+                capacity = (end + end // 4 + 256 if factored else min(count, 2 * end + 256)) | 8
                 factor = np.empty((capacity, capacity))
                 size = settled = 0
             while not _extend(matrix, factored, extra, factor, members, size, end):

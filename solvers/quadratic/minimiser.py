@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +21,12 @@ class Effort:
 class Minimiser(ABC):
     """Minimises gradient · d + ½ dᵀHd + lambda · R(anchor + d), for one H. Points are flattened."""
 
-    def take_over(self, earlier: "Minimiser", positions: Indices) -> None:  # noqa: B027
-        """May reuse the work of one for the same Hessian on other coefficients, now at `positions` (-1 if gone)."""
+    def legacy(self) -> Any:
+        """Work that could serve the same Hessian on other coefficients."""
+        return None
+
+    def inherit(self, legacy: Any, positions: Indices) -> None:  # noqa: B027
+        """Takes over an earlier minimiser's, whose coefficients are now at `positions` (-1 if they are gone)."""
 
     def is_exact(self) -> bool:
         """Whether it lands on the minimum whatever the slack."""
