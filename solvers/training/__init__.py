@@ -1,0 +1,1 @@
+"""Regularising by training: gradient steps on linear models and networks, with early stopping and dropout."""
