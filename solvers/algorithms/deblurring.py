@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
-from scipy.fft import dctn, idctn
 
 from solvers.algorithms.base import Algorithm
-from solvers.arrays import Floats, Matrix, Vector
+from solvers.arrays import Vector
 from solvers.losses.base import Curvature
 from solvers.path import Solution, Stretch
-from solvers.penalties.variation import ImageVariation, slopes
+from solvers.penalties.variation import ImageVariation
 from solvers.quadratic.hessian import ColumnHessian, GramHessian, Hessian
 from solvers.quadratic.minimiser import Effort
 from solvers.runtime import checkpoint
 from solvers.sample import Sample
-from solvers.signals.image import Flow
+from solvers.signals.image import Flow, field_with_divergence, longest_arrow
 
 # The gap that a path's points are solved to, as a share of the null model's loss.
 _PATH_GAP = 1e-4
@@ -47,7 +46,7 @@ class _Descent:
 
     def largest_lambda(self) -> float:
         """One at which the image is certainly flat."""
-        return _longest(_field_with_divergence(self._gradient(self.u).reshape(self._penalty.shape)))
+        return longest_arrow(field_with_divergence(self._gradient(self.u).reshape(self._penalty.shape)))
 
     def descend(self, strength: float, share: float) -> float:
         """Returns the duality gap, which is within this share of the null model's loss unless the steps run out."""
@@ -96,7 +95,7 @@ class _Descent:
         sample, gradient = self._sample, self._gradient(self.u)
         field = self._flow.field / self._step
         divergence = np.diff(field[0], prepend=0) + np.diff(field[1], axis=0, prepend=0)
-        longest = _longest(field + _field_with_divergence(gradient.reshape(divergence.shape) - divergence))
+        longest = longest_arrow(field + field_with_divergence(gradient.reshape(divergence.shape) - divergence))
         shrink = min(strength / longest, 1.0) if longest else 1.0
         loss = float(sample.mean_loss(sample.predict(self.model())[0]))
         slack = strength * float(self._penalty.value(self.u[None])) + shrink * float(gradient @ self.u)
@@ -121,15 +120,3 @@ class Deblurring(Algorithm):
         eta = sample.predict(model)[0]
         objective = float(sample.mean_loss(eta) + strength * sample.penalty.value(descent.u[None]))
         return Solution(model, objective, eta, gap <= tolerance * sample.null_excess, gap)
-
-
-def _field_with_divergence(source: Matrix) -> Floats:
-    """The smallest one. `source` sums to zero. Cosines diagonalise the Laplacian of a grid."""
-    down, across = (2 * np.cos(np.pi * np.arange(side) / side) - 2 for side in source.shape)
-    laplacian = down[:, None] + across
-    laplacian[0, 0] = np.inf
-    return np.stack(slopes(idctn(dctn(source) / laplacian)))
-
-
-def _longest(field: Floats) -> float:
-    return float(np.hypot(*field).max())

@@ -46,7 +46,7 @@ class Fused(ConvexPenalty):
 
     def pressure(self, gradient: Floats) -> Floats:
         norms = [self.dual_norm(model) for model in gradient.reshape(-1, *gradient.shape[-2:])]
-        return np.reshape(norms, (*gradient.shape[:-2], 1)) * np.ones(gradient.shape[-1])
+        return np.repeat(np.reshape(norms, (*gradient.shape[:-2], 1)), gradient.shape[-1], axis=-1)
 
     def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
         return Intervals(hessian, self.alpha, effort)

@@ -137,7 +137,7 @@ def _minimise(
             for row in range(position):
                 factor[row, position] = pull[row]
                 pivot -= pull[row] ** 2
-            factor[position, position] = np.sqrt(max(pivot, least))
+            factor[position, position] = np.sqrt(max(pivot, 0.0) + least)
         for point in range(count):
             running[point + 1] = running[point] + gradient[point]
         for position in range(end):
@@ -150,7 +150,7 @@ def _minimise(
         for slot in range(room):
             before[slot] = amounts[slot] if held[slot] else -1.0
         size = _descend(terms, factor, members, end, pull, held, amounts)
-        free = 0
+        free, mass = 0, 0.0
         for point in range(count):
             u[point] = 0.0
         for slot in range(room - 1, -1, -1):
@@ -162,15 +162,16 @@ def _minimise(
                 for point in range(count):
                     gradient[point] += change * (upper[point] - lower[point])
                 height = signs[slot] * amounts[slot]
+                mass += amounts[slot] * len(layer)
                 for point in range(len(layer)):
                     layer[point] += height
             if not held[slot]:
                 free = slot
         steps, spent, work, end = steps + 1, spent + 1, work + (2 * size + 20) * count, size
         excess, first, stop, sign = _keenest(gradient, alpha, strength * (1 + 1e-12))
-        # Steps that gain nothing are rounding's doing.
+        # Steps that gain nothing are rounding's doing, and so is a pull that is tiny beside the terms it sums.
         idle = 0 if gain > 1e-6 * slacks[done] else idle + 1
-        if excess > 0 and size < room and idle < 4 and spent < limit:
+        if excess > 1e-4 * floor * mass and size < room and idle < 4 and spent < limit:
             firsts[free], ends[free], signs[free], amounts[free] = first, stop, sign, 0.0
             members[size], end = free, size + 1
             # A member that still pulls needs only another step.

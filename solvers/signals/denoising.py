@@ -64,7 +64,7 @@ class Cleaned(Stretch):
 
 
 class Denoising(Algorithm):
-    """`smoother` is the import path of a `Smoother`, which also takes `options`. `criterion` is the one that selects."""
+    """`smoother` is the import path of a `Smoother` that takes `options`. `criterion` selects, if any does."""
 
     def __init__(self, smoother: str, noise_sd: float | None, criterion: str | None, options: dict[str, Any]) -> None:
         self._build, self._noise_sd, self._criterion = partial(resolve_name(smoother), **options), noise_sd, criterion

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy.fft import dctn, idctn
 
 from solvers.arrays import Floats, Matrix, SingleOrDoubleMatrix, Vector
 from solvers.caching import cached_property
 from solvers.compiled import in_place_kernel, kernel
+from solvers.penalties.variation import slopes
 from solvers.quadratic.minimiser import Effort
 from solvers.runtime import checkpoint
 from solvers.signals.smoother import Proof, Signal, Smoothed, Smoother
@@ -96,7 +98,7 @@ class Image(Smoother):
     def grid(self, length: int) -> Vector:
         """Larger lambdas erase all but the broadest shapes, and take the longest."""
         unit = 2 * (self.noise_sd or self._spread) / len(self.signal.kept)
-        return unit * (np.geomspace(3, 0.05, length) if length > 1 else np.ones(1))
+        return np.geomspace(3 * unit if length > 1 else unit, 0.05 * unit, length)
 
     def solve(self, lambdas: Vector) -> Smoothed:
         values = np.array([self._follow(self._flow, strength) for strength in lambdas])
@@ -125,8 +127,12 @@ class Image(Smoother):
         return strength * len(self.signal.kept) / (2 * self._spread)
 
     def _is_flat(self, radius: float) -> bool:
-        """A field that carries every residual along one path through the image is no longer than their sum."""
-        return radius >= len(self.signal.kept)
+        """Where steps would be slow, a field that carries the flat image's residuals proves it the best."""
+        return radius > 2 and radius >= self._flattening_radius
+
+    @cached_property
+    def _flattening_radius(self) -> float:
+        return longest_arrow(field_with_divergence(self._weights * self._target))
 
     def _follow(self, flow: Flow, strength: float) -> Vector:
         radius = self._radius(strength)
@@ -137,7 +143,7 @@ class Image(Smoother):
         else:
             allowed = 0.99 * self._path_gap * len(self.signal.kept) / 2
             flow.settle(radius, allowed, max(10 * self._path_gap, 1e-6 / radius), 0.0, self.effort)
-        return flow.image.astype(np.float64).ravel()
+        return np.asarray(flow.image, np.float64).ravel()
 
 
 class ProbedImage(Image):
@@ -160,6 +166,18 @@ class ProbedImage(Image):
         weighted = (self._probe * self._weights).ravel()
         shares = moved @ weighted / (self._probe.ravel() @ weighted)
         return Smoothed(values, {"size": np.clip(shares * len(self.signal.kept), 1, len(self.signal.kept))})
+
+
+def field_with_divergence(source: Matrix) -> Floats:
+    """The smallest one. `source` sums to zero. Cosines diagonalise the Laplacian of a grid."""
+    down, across = (2 * np.cos(np.pi * np.arange(side) / side) - 2 for side in source.shape)
+    laplacian = down[:, None] + across
+    laplacian[0, 0] = np.inf
+    return np.stack(slopes(idctn(dctn(source) / laplacian)))
+
+
+def longest_arrow(field: Floats) -> float:
+    return float(np.hypot(*field).max())
 
 
 @kernel

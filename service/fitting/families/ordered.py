@@ -45,6 +45,11 @@ class Ordered(Linear):
         self.check_noise()
         super().check_options()
 
+    def check_data(self) -> None:
+        super().check_data()
+        if self.method.name == "potts" and self.target.outputs > 1:
+            raise ProblemError("penalty", "`potts` finds one set of change points, so it takes two classes at most.")
+
     def check_noise(self) -> None:
         reason = "it is for a signal, and this data has features"
         refuse(self.signal, ["noise_sd"], reason, "signal.")
@@ -72,6 +77,15 @@ class Ordered(Linear):
 
     def warnings(self, fit: Fit) -> list[Notice]:
         return super().warnings(fit) + self.level_warnings(fit)
+
+    def starts_at_null(self, fit: Fit) -> bool:
+        """Whether no lambda above the automatic grid would give another model."""
+        return self.method.name != "tikhonov"
+
+    def grid_warnings(self, fit: Fit, empty: bool) -> list[Notice]:
+        if self.lambdas is None and fit.chosen == 0 and self.starts_at_null(fit):
+            return []
+        return super().grid_warnings(fit, empty)
 
     def level_warnings(self, fit: Fit) -> list[Notice]:
         sample = fit.sample

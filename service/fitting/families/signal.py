@@ -9,7 +9,6 @@ from service.datasets.encoding import Encoding
 from service.datasets.load import load_training
 from service.datasets.observations import Observations
 from service.fitting.cost import check_cost
-from service.fitting.families.linear import Linear
 from service.fitting.families.ordered import Ordered
 from service.fitting.options import check_choice, refuse
 from service.fitting.target import Target
@@ -21,6 +20,7 @@ from solvers.fit import Fit
 from solvers.methods.base import Route, Task
 from solvers.methods.losses import LOSSES
 from solvers.methods.smoothing import MOST_HELD_VALUES, signal_route
+from solvers.penalties.tikhonov import Tikhonov
 from solvers.selection.choice import RULES
 from solvers.selection.folds import Validation
 from solvers.signals.denoising import Cleaned, Denoising
@@ -99,7 +99,7 @@ class Signal(Ordered):
             check_choice("select", spec.select, rules, f"`{self.method.name}` on a signal")
         if spec.select == "jump_price" and self.lambdas is None and self.path_length == 1:
             return None
-        return Linear.select.func(self)
+        return super().select
 
     @cached_property
     def validation(self) -> Validation:
@@ -158,8 +158,14 @@ class Signal(Ordered):
     def level_warnings(self, fit: Fit) -> list[Notice]:
         return []
 
+    def starts_at_null(self, fit: Fit) -> bool:
+        penalty = self.problem.penalty
+        if isinstance(penalty, Tikhonov) and penalty.order:
+            return (fit.degrees_of_freedom or 0) < penalty.order + 0.5
+        return not self.shape
+
     def grid_warnings(self, fit: Fit, empty: bool) -> list[Notice]:
-        """Nothing lies beyond the top of a signal's own grid, and Potts' price is always on it."""
-        if self.lambdas is None and (self.select == "jump_price" or (fit.chosen == 0 and not self.shape)):
+        """Potts' price is always on its grid."""
+        if self.lambdas is None and self.select == "jump_price":
             return []
         return super().grid_warnings(fit, empty)

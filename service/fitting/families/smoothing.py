@@ -1,5 +1,7 @@
 """Whether a request to smooth is for a signal, or for a model with features."""
 
+from dataclasses import replace
+
 from service.datasets.arrays import Arrays
 from service.datasets.storage import open_dataset
 from service.fitting.families.linear import Linear
@@ -8,16 +10,40 @@ from service.fitting.families.quadratic import Quadratic
 from service.fitting.families.signal import Signal
 from service.schemas.fit import FitSpec
 from service.work.context import Context
+from solvers.caching import cached_property
+from solvers.errors import Notice
+from solvers.fit import Fit
+from solvers.methods.base import Route
+from solvers.methods.routes import route_for
+from solvers.methods.table import METHODS
+from solvers.penalties.base import Penalty
+from solvers.penalties.elastic_net import no_penalty
 
 
 class _OrderedQuadratic(Ordered, Quadratic):
     """Tikhonov with a design."""
 
 
+class _Unpenalised(Ordered):
+    """Lambda is 0, which the algorithm for no penalty solves exactly."""
+
+    @cached_property
+    def route(self) -> Route:
+        return route_for(replace(self.task, options={}), METHODS["none"])
+
+    def penalty(self) -> Penalty:
+        return no_penalty(self.task.features)
+
+    def level_warnings(self, fit: Fit) -> list[Notice]:
+        return []
+
+
 def _family(spec: FitSpec, context: Context) -> Linear:
     if _is_signal(spec, context):
         return Signal(spec, context)
-    return (_OrderedQuadratic if spec.penalty == "tikhonov" else Ordered)(spec, context)
+    if spec.penalty == "tikhonov":
+        return _OrderedQuadratic(spec, context)
+    return (_Unpenalised if spec.strength == 0 and spec.penalty != "potts" else Ordered)(spec, context)
 
 
 def _is_signal(spec: FitSpec, context: Context) -> bool:
