@@ -287,7 +287,7 @@ def _minimise(
             work += (end + matrix.shape[1]) * count
             if hasty and end - listed < 16:
                 break
-            still, bias = True, 0.0
+            still, bias, energy = True, 0.0, 0.0
             for feature in range(count):
                 moved[feature] = u[feature] - moved[feature]
                 still = still and moved[feature] == 0
@@ -296,11 +296,13 @@ def _minimise(
                 feature = members[position]
                 ridge = 2 * strength * terms[L2, feature]
                 left = (extra[feature] - ridge) * moved[feature]
+                energy += diagonal[feature] * u[feature] ** 2
                 bias += left * left / extra[feature]
                 if not factored and 2 * size > count:
                     gradient[feature] = -strength * terms[L1, feature] * sides[feature] - ridge * u[feature] - left
-            biased = bias > slack
-            end = _enlist(terms, diagonal, strength, 1e-6 * slack, u, gradient, sides, members, size)
+            # Below the Hessian's own rounding, further rounds would chase noise, perhaps without end.
+            biased = bias > slack + 1e-15 * energy
+            end = _enlist(terms, diagonal, strength, 1e-6 * slack + 1e-28 * energy, u, gradient, sides, members, size)
             if (end == size and not biased) or (turn and still):
                 break
         for feature in range(count):
