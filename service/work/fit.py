@@ -13,6 +13,8 @@ from solvers.runtime import supervised
 def run(body: bytes, context: Context) -> bytes:
     started = time.monotonic()
     spec = parse_body(body, FitSpec, context.limits)
+    # The text may be hundreds of megabytes, and this is the last reference to it.
+    del body
     with supervised(context.monitor, spec.solver.time_limit if spec.solver else None):
         family = family_for(spec, context)
         fields = family.result(family.solve())

@@ -180,7 +180,10 @@ def _enlist(
     members: Indices, size: int,
 ) -> int:  # fmt: skip
     """Lists the fixed coefficients that would gain most from moving after the members. Returns the new count."""
-    gains, end = np.empty(len(u)), size
+    gains, end, leftover = np.empty(len(u)), size, 0.0
+    # Past a vanishing kink, the pull that the jitter leaves would bring in more members than H has rank.
+    for position in range(size):
+        leftover += 1e-22 * diagonal[members[position]] * u[members[position]] ** 2
     for feature in range(len(u)):
         if sides[feature] != 0 or diagonal[feature] <= 0:
             continue
@@ -191,6 +194,8 @@ def _enlist(
         if excess <= 0 and value > terms[LOWER, feature]:
             side = 1.0 if value > 0 else -1.0
             excess = slope + side * l1
+        if slope * slope <= leftover * diagonal[feature]:
+            continue
         if excess > 1e-13 * l1 and excess * excess > noise * diagonal[feature]:
             members[end], sides[feature], gains[end] = feature, side, excess * excess / diagonal[feature]
             end += 1
