@@ -24,7 +24,11 @@ def _best_subset(task: Task) -> Route:
         support = min(task.features, (task.path_length if subset.size is None else subset.size) + 3)
     pool = min(task.features, max(600 + 6 * support, LARGEST_SUPPORT * task.has_small_gram))
     cells = 4 * pool**2 + 4 * support * pool + (6 * support + 40) * task.features + 20 * task.rows
-    cells += 3 * task.features**2 if task.has_small_gram else 3 * pool * task.rows
+    if task.loss.name == "squared":
+        cells += 3 * task.features**2 if task.has_small_gram else min(2 * pool * task.rows, 3 * task.stored)
+        cells += 3 * support * task.rows
+    else:
+        cells += 3 * (pool + support) * task.rows
     cells += (task.features + 1) ** 3 if subset.max_nodes else 0
     return Route(
         "branch_and_bound" if subset.max_nodes else "local_search",

@@ -82,10 +82,9 @@ class BasisPursuit(Algorithm):
             checkpoint()
             if not closest_known and not low and strength <= 1e-3 * top:
                 closest_known = True
-                if min(len(sample.rows), sample.design.feature_count) <= LARGEST_SQUARE:
-                    least_squares = _unpenalised(sample)
-                    seen.append(_measured(sample, next(Spectral().path(least_squares, np.zeros(1), effort))))
-                    allowed = self._reachable(sample, allowed, seen[-1].residual, rounding)
+                if closest := _least_squares(sample, effort):
+                    seen += closest
+                    allowed = self._reachable(sample, allowed, closest[0].residual, rounding)
             if strength <= 1e-14 * top or high <= low * (1 + 1e-12):
                 break
             lasso = _measured(sample, _lasso_at(sample, strength, top, lasso, effort))
@@ -99,6 +98,8 @@ class BasisPursuit(Algorithm):
             strength = candidate.strength
             if not max(low, high / 5) * (1 + 1e-9) < strength < high * (1 - 1e-9):
                 strength = max(np.sqrt(low * high), high / 5)
+        if not closest_known and not low:
+            seen += _least_squares(sample, effort)
         allowed = self._reachable(sample, allowed, min(each.residual for each in seen), rounding)
         best = min((each for each in seen if each.residual <= allowed + rounding), key=lambda each: each.objective)
         return _Candidate(best.model, best.objective, best.residual, bound)
@@ -134,10 +135,13 @@ def _lasso_at(sample: Sample, strength: float, top: float, near: _Candidate, eff
     return Stretch(features, total[..., features], solved.intercepts)
 
 
-def _unpenalised(sample: Sample) -> Sample:
-    """Standardised whatever the request says, so that the rank cut is blind to units."""
-    problem = replace(sample.problem, penalty=no_penalty(sample.design.feature_count), standardize=True)
-    return Sample(problem, sample.rows, sample.moments)
+def _least_squares(sample: Sample, effort: Effort) -> list[_Candidate]:
+    """The model that comes closest, unless that is too costly. Standardised, so that the rank cut is blind to units."""
+    count = sample.design.feature_count
+    if min(len(sample.rows), count) > LARGEST_SQUARE:
+        return []
+    free = Sample(replace(sample.problem, penalty=no_penalty(count), standardize=True), sample.rows, sample.moments)
+    return [_measured(sample, model) for model in Spectral().path(free, np.zeros(1), effort)]
 
 
 def _measured(sample: Sample, model: Stretch, bound: float = 0.0, strength: float = 0.0) -> _Candidate:
@@ -182,4 +186,5 @@ def _independent(columns: Matrix, amounts: Vector) -> tuple[Indices, Matrix, Mat
         if np.abs(triangle.diagonal()).min() > 1e-12:
             return np.arange(len(amounts)), basis, triangle
     kept = np.flatnonzero(nnls(columns, columns @ amounts, maxiter=100 * len(amounts))[0] > 1e-14 * amounts.max())
-    return kept, *qr(columns[:, kept], mode="economic", check_finite=False)
+    basis, triangle = qr(columns[:, kept], mode="economic", check_finite=False)
+    return kept, basis, triangle

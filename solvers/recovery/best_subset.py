@@ -78,7 +78,7 @@ class BestSubset(Algorithm):
     def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
         best, proven = self._found[sample]
         lambdas, settled = np.array([strength]), True
-        if not proven and len(best.features) < np.count_nonzero(~sample.constant):
+        if not proven:
             best, settled = self._check_every_swap(sample, best, lambdas, effort)
         sizes = self._sizes(best, lambdas)
         if not self._by_size and sizes[0] == LARGEST_SUPPORT:
@@ -126,12 +126,14 @@ class BestSubset(Algorithm):
         return first_best(np.maximum(best.losses, 0) + lambdas[:, None] * np.arange(len(best.losses)))
 
     def _bars(self, lambdas: Vector, losses: Vector) -> Vector:
+        """For each size, the loss below which a subset would change some model of the path."""
         sizes = np.arange(len(losses))
         if self._by_size:
             wanted = (sizes >= min(lambdas[0], sizes[-1])) & (sizes <= lambdas[-1])
             return np.where(wanted, np.minimum.accumulate(losses), -np.inf)
         prices = lambdas[:, None] * sizes
-        return np.minimum(losses, ((losses + prices).min(axis=1, keepdims=True) - prices).max(axis=0))
+        objectives = (losses + prices).min(axis=1, keepdims=True)
+        return np.asarray(np.minimum(losses, (objectives - prices).max(axis=0)))
 
     def _search(self, sample: Sample, smallest: int, largest: int, effort: Effort) -> Subsets:
         best, usable = Subsets.empty(sample, largest), np.flatnonzero(~sample.constant)
@@ -157,7 +159,7 @@ class BestSubset(Algorithm):
 
     def _check_every_swap(self, sample: Sample, best: Subsets, lambdas: Vector, effort: Effort) -> tuple[Subsets, bool]:
         """Searches again among the features whose swap or addition promises most, until that changes nothing."""
-        for _ in range(_CHECKS):
+        for _ in range(min(_CHECKS, effort.limit)):
             size = int(self._sizes(best, lambdas)[0])
             earlier = best.losses[size]
             gains = _best_gains(sample, best.models(sample, np.array([size])), self._ridge)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from solvers.algorithms.base import Algorithm
+from solvers.algorithms.working_set import WorkingSet
 from solvers.arrays import EPSILON, Floats, Indices, Matrix, Vector
 from solvers.errors import ProblemError
 from solvers.methods.sparse_recovery import LARGEST_SUPPORT
@@ -30,12 +31,23 @@ class Dantzig(Algorithm):
         self._bases: WeakKeyDictionary[Sample, dict[float, tuple[Indices, Matrix]]] = WeakKeyDictionary()
 
     def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:
-        return geometric_grid(sample, float(np.abs(_correlations(sample, sample.null_eta)).max()), 2.0, length)
+        """Stops short of large models, which take most of the pivots. The lasso tells cheaply where they begin."""
+        grid = geometric_grid(sample, float(np.abs(_correlations(sample, sample.null_eta)).max()), 2.0, length)
+        rows, done = len(sample.rows), 0
+        most = min(max(rows // 2, 200), 2 * LARGEST_SUPPORT // 3)
+        if most < min(rows, sample.design.feature_count):
+            probes = np.geomspace(grid[0], grid[-1], 40)
+            for stretch in WorkingSet().path(sample, probes, Effort(effort.limit)):
+                if (large := stretch.used().sum(axis=1) > most).any():
+                    return np.asarray(grid[0] * (probes[done + large.argmax()] / grid[0]) ** np.linspace(0, 1, length))
+                done += len(stretch)
+        return grid
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         kept = self._bases[sample] = {}
         for features, strengths, bases, points in _stretches(sample, lambdas, effort):
-            for strength, basis, used in zip(strengths.tolist(), bases, bases.any(axis=1), strict=True):
+            for strength, basis in zip(strengths.tolist(), bases, strict=True):
+                used = basis.any(axis=0)
                 kept[strength] = features[used], basis[:, used]
             yield _model(sample, features, points[:, PRIMAL])
 
@@ -85,7 +97,7 @@ def _stretches(sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[tupl
     top = reached = float(closeness.max())
     working = np.zeros(count, bool)
     while len(lambdas):
-        size = np.count_nonzero(basis[PRIMAL])
+        size = int(np.count_nonzero(basis[PRIMAL]))
         if size > LARGEST_SUPPORT:
             message = (
                 f"The Dantzig selector holds at most {LARGEST_SUPPORT:,} features. Use larger lambdas, or `lasso`."

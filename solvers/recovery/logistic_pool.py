@@ -15,7 +15,7 @@ from solvers.sample import Sample
 
 # Shares of the null model's loss: the least gain that counts, and how closely each subset is fitted.
 _LEAST_GAIN, _SLACK = 1e-8, 1e-9
-_MOST_SWAPS, _TRIED_SWAPS = 50, 3
+_TRIED_SWAPS = 3
 
 
 class _Fitted(NamedTuple):
@@ -60,30 +60,34 @@ class LogisticPool(Pool):
         count, first = len(self.best.features), len(self._intercept)
         unsearched = [-np.inf] * (count + 1 - len(self.best.losses))
         limits = bars(self.best.losses).tolist() + unsearched
-        # A node's members, a start for its fit, how many members are fixed, and its parent's bound.
-        stack = [(np.append(self._intercept, np.arange(count)), np.zeros(first + count), 0, 0.0)]
-        while stack:
-            members, start, fixed, bound = stack.pop()
-            size = len(members) - first
-            if bound + self._margin >= max(limits[fixed : size + 1]):
-                continue
-            if not budget:
-                return False
-            budget, node = budget - 1, self._fit(members, start)
+        node, fixed = self._fit(np.append(self._intercept, np.arange(count)), np.zeros(first + count)), 0
+        # Children that are still to be visited: the parent, and the position of the member that each drops.
+        stack: list[tuple[_Fitted, int]] = []
+
+        def worth_visiting(parent: _Fitted, dropped: int) -> bool:
+            return parent.bound + self._margin < float(max(limits[dropped : self._size(parent)]))
+
+        while True:
             if self._record(node):
                 limits = bars(self.best.losses).tolist() + unsearched
-            if size == fixed or node.bound + self._margin >= max(limits[fixed:size]):
-                continue
-            order = np.arange(len(members))
-            order[first + fixed :] = first + fixed + np.argsort(-node.costs[first + fixed :])
-            node = node._replace(members=members[order], u=node.u[order])
-            stack += [(*node.without(first + dropped), dropped, node.bound) for dropped in range(fixed, size)]
-        self.best.keep_smaller(self._margin)
-        return True
+            size = self._size(node)
+            if size > fixed and worth_visiting(node, fixed):
+                order = np.arange(first + size)
+                order[first + fixed :] = first + fixed + np.argsort(-node.costs[first + fixed :])
+                node = node._replace(members=node.members[order], u=node.u[order])
+                stack += [(node, dropped) for dropped in range(fixed, size)]
+            while stack and not worth_visiting(*stack[-1]):
+                stack.pop()
+            budget -= 1
+            if not stack or not budget:
+                self.best.keep_smaller(self._margin)
+                return not stack
+            parent, fixed = stack.pop()
+            node = self._fit(*parent.without(first + fixed))
 
     def _settle(self, current: _Fitted, size: int, swaps: bool) -> _Fitted:
         """Grows to `size` and swaps while that helps. If an earlier search did better, goes on from its subset."""
-        for _ in range(_MOST_SWAPS):
+        for _ in range(self._swaps + 1):
             growing = self._size(current) < size
             moved = self._move(current, growing) if growing or swaps else None
             if moved is None and (not swaps or current.loss <= self.best.losses[size] + self._margin):
@@ -104,11 +108,14 @@ class LogisticPool(Pool):
         covariances = columns @ (sample.weights * sample.y[0] * miss / 2)
         gains = swap_gains(rows, members, current.u, variances, covariances)[:, :-1]
         gains = gains[-1:] if growing else gains[first:-1]
-        # The quadratic model is rough, so the runners-up are tried even where it expects a small loss.
-        best, hopeless = current, -0.05 * current.loss
-        for move in strongest(gains.ravel(), _TRIED_SWAPS):
+        if not growing:
+            # The longer the way from the fit, the rougher the model: such swaps have the benefit of the doubt.
+            costs = current.costs[first:, None]
+            gains += costs * np.minimum(2 * np.sqrt(costs / max(current.loss, self._margin)), 0.5)
+        best = current
+        for move in strongest(gains.ravel(), 1 if growing else _TRIED_SWAPS):
             leaving, entering = divmod(int(move), gains.shape[1])
-            if gains[leaving, entering] > hopeless:
+            if gains[leaving, entering] > 0:
                 kept, start = current.without(-1 if growing else first + leaving)
                 trial = self._fit(np.append(kept, entering), np.append(start, 0))
                 best = trial if trial.loss < best.loss - self._margin else best

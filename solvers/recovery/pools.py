@@ -3,23 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from solvers.algorithms.spectrum import triangle_of
 from solvers.arrays import Indices, Matrix, Vector, blocks
+from solvers.caching import cached_property
 from solvers.path import Stretch
 from solvers.quadratic.minimiser import Effort
 from solvers.recovery.branching import Tree, refit
 from solvers.recovery.gram import squared_error_terms
-from solvers.recovery.swaps import LEAST_GAIN, walk
+from solvers.recovery.swaps import LEAST_GAIN, MOST_SWAPS, walk
 from solvers.runtime import checkpoint
 from solvers.sample import Sample
 
 # From the best loss of each size so far, the loss that a subset of each size must beat to matter.
 Bars = Callable[[Vector], Vector]
+# A share of the null model's loss. What a perfect fit leaves is rounding, and must not let another feature in.
+_PERFECT = 1e-20
 
 
 @dataclass
@@ -65,7 +67,7 @@ class Pool(ABC):
     def __init__(self, sample: Sample, best: Subsets, ridge: float, effort: Effort) -> None:
         self.sample, self.best, self._effort = sample, best, effort
         self._lengths = np.sqrt(sample.mean_squares[best.features])
-        self._ridge = ridge / self._lengths**2
+        self._ridge, self._swaps = ridge / self._lengths**2, min(MOST_SWAPS, effort.limit)
 
     @abstractmethod
     def search(self, smallest: int, largest: int) -> None:
@@ -96,13 +98,12 @@ class SquaredPool(Pool):
             for run in blocks(len(sizes), min(32, 1 + 10**7 // (len(self._gram) * (largest + 1)))):
                 checkpoint()
                 visited = sizes[max(run.start - 1, 0) : run.stop]
-                self._effort.steps += walk(self._gram, visited, smallest, best.losses, best.u)
+                self._effort.steps += walk(self._gram, visited, smallest, self._swaps, best.losses, best.u)
         best.keep_smaller(LEAST_GAIN * self.sample.null_excess)
 
     def prove(self, bars: Bars, budget: int) -> bool:
         best, root = self.best, self._root()
-        # What is left of a perfect fit is rounding, and must not make room for another feature.
-        margin = 1e-20 * self.sample.null_excess
+        margin = _PERFECT * self.sample.null_excess
         refit(root, margin, best.losses, best.u)
         tree, finished = Tree(root), False
         while not finished and tree.nodes < budget:
@@ -116,7 +117,7 @@ class SquaredPool(Pool):
 
     def polish(self) -> None:
         """Solves each subset again as accurately as the rows allow."""
-        refit(self._root(), 1e-20 * self.sample.null_excess, self.best.losses, self.best.u)
+        refit(self._root(), _PERFECT * self.sample.null_excess, self.best.losses, self.best.u)
 
     def _root(self) -> Matrix:
         """The triangular factor of the Gram matrix: from the rows, unless the matrix itself has the digits."""

@@ -13,19 +13,21 @@ from solvers.compiled import in_place_kernel
 DEPENDENT = 1e-9
 # As a share of the null model's loss, the least gain that is not rounding.
 LEAST_GAIN = 1e-13
-_MOST_SWAPS = 200
+# For one size in one visit.
+MOST_SWAPS = 200
 # Rows of `left`: what the members leave of each feature's variance, and of its covariance with the target.
 _VARIANCE, _COVARIANCE = range(2)
 
 
-def walk(gram: Matrix, sizes: Indices, swaps_from: int, losses: Vector, u: Matrix) -> int:
+def walk(gram: Matrix, sizes: Indices, swaps_from: int, swaps: int, losses: Vector, u: Matrix) -> int:
     """Starts from the best subset of the first size and visits the others, improving `losses` and `u` in place.
 
-    `gram` has features of about unit variance, then the target. Returns the number of moves.
+    `gram` has features of about unit variance, then the target. Each size from `swaps_from` on may take
+    `swaps` swaps. Returns the number of moves.
     """
     capacity = int(sizes.max()) + 1
     slopes, left = np.zeros((capacity, len(gram) + capacity)), np.stack([gram.diagonal(), gram[-1]])
-    return _walk(gram, slopes, left, np.empty(capacity, np.int64), sizes, swaps_from, losses, u)
+    return _walk(gram, slopes, left, np.empty(capacity, np.int64), sizes, swaps_from, swaps, losses, u)
 
 
 @in_place_kernel
@@ -56,6 +58,7 @@ def _add(gram: Matrix, slopes: Matrix, left: Matrix, members: Indices, size: int
     for column in range(width):
         left[_VARIANCE, column] -= pivot * row[column] * row[column]
         left[_COVARIANCE, column] -= target * row[column]
+    left[_VARIANCE, feature] = 0.0
     _eliminate(slopes, size, feature, 1.0, row, width + size + 1)
 
 
@@ -79,7 +82,12 @@ def _best_entrant(left: Matrix, row: Vector, share: float, bar: float) -> tuple[
     """The feature that gains most, if more than `bar`, once the member with this row has left."""
     variances, covariances, best = left[_VARIANCE], left[_COVARIANCE], -1
     target = share * row[len(variances) - 1]
+    # Most members have no such feature, which a loop without branches shows several times faster.
+    found = 0
     for feature in range(len(variances) - 1):
+        variance = variances[feature] + share * row[feature] * row[feature]
+        found += ((covariances[feature] + target * row[feature]) ** 2 > bar * variance) & (variance > DEPENDENT)
+    for feature in range(len(variances) - 1 if found else 0):
         covariance = covariances[feature] + target * row[feature]
         variance = variances[feature] + share * row[feature] * row[feature]
         if covariance * covariance > bar * variance and variance > DEPENDENT:
@@ -89,13 +97,13 @@ def _best_entrant(left: Matrix, row: Vector, share: float, bar: float) -> tuple[
 
 @in_place_kernel
 def _walk(
-    gram: Matrix, slopes: Matrix, left: Matrix, members: Indices, sizes: Indices, swaps_from: int, losses: Vector,
-    u: Matrix,
+    gram: Matrix, slopes: Matrix, left: Matrix, members: Indices, sizes: Indices, swaps_from: int, swaps: int,
+    losses: Vector, u: Matrix,
 ) -> int:  # fmt: skip
     width, size, moves, recalled, least = len(gram), 0, 0, -1, LEAST_GAIN * gram[-1, -1]
     for wanted in sizes:
-        recall = wanted == sizes[0]
-        for _ in range(_MOST_SWAPS):
+        recall, allowed = wanted == sizes[0], swaps if wanted >= swaps_from else 0
+        while True:
             if recall:
                 for position in range(size - 1, -1, -1):
                     if u[wanted, members[position]] == 0:
@@ -114,7 +122,7 @@ def _walk(
                     cost = share * slopes[position, width - 1] ** 2
                     if size > wanted and -cost > gain:
                         leaving, gain = position, -cost
-                    elif size <= wanted and wanted >= swaps_from:
+                    elif size <= wanted and allowed:
                         feature, reward = _best_entrant(left, slopes[position], share, cost * (1 + 1e-9) + gain)
                         if feature >= 0:
                             leaving, entering, gain = position, feature, reward - cost
@@ -124,7 +132,7 @@ def _walk(
             if entering >= 0:
                 _add(gram, slopes, left, members, size, entering)
                 size += 1
-            moves, recall = moves + 1, False
+            moves, recall, allowed = moves + 1, False, allowed - (leaving >= 0 and entering >= 0)
             if leaving >= 0 or entering >= 0:
                 continue
             # The loss of these very coefficients, whatever rounding the updates have gathered.

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from tests.fitting.brute_force import BruteForce, criterion, kfold, ridge
-from tests.fitting.calls import NO_VALIDATION, as_sparse, fit, refusal, solve
+from tests.fitting.calls import NO_VALIDATION, along_path, as_sparse, fit, path_models, refusal, solve, warning_codes
 from tests.fitting.reference import scales, shares
 from tests.fitting.samples import sample, shuffled_folds, with_column
 
@@ -128,6 +128,103 @@ def test_no_swap_improves_the_local_search():
             assert best_subset(swapped, 4)[0] >= result["diagnostics"]["objective"] * (1 - 1e-9)
 
 
+def least_loss(data, size):
+    """The least mean squared error of any subset of this size, by brute force on the covariances."""
+    covariance = np.cov(np.column_stack([data["x"], data["y"]]).T, bias=True)
+    subsets = np.array(list(combinations(range(data["x"].shape[1]), size)))
+    products = covariance[-1, subsets]
+    solved = np.linalg.solve(covariance[subsets[:, :, None], subsets[:, None, :]], products[..., None])[..., 0]
+    return covariance[-1, -1] - (solved * products).sum(axis=1).max()
+
+
+def test_branch_and_bound_finds_what_swaps_miss():
+    missed = 0
+    for seed in range(12):
+        data = tangled(seed, rows=22, columns=16)
+        expected = [least_loss(data, size) for size in range(1, 9)]
+        path = solve(data, penalty="l0", path_length=9, return_path=True)
+        found = [np.mean((data["y"] - b - data["x"] @ w[0]) ** 2) for b, w in path_models(path)]
+        assert_allclose(found[1:], expected, rtol=1e-8)
+        assert path["diagnostics"]["optimal"]
+        for size in (4, 6, 8):
+            local = solve(data, penalty="l0", subset={"size": size, "max_nodes": 0})["diagnostics"]
+            assert not local["optimal"]
+            missed += local["objective"] > expected[size - 1] * (1 + 1e-6)
+    assert missed
+
+
+def test_more_features_are_proven_on_request_and_within_the_budget():
+    data = tangled(0, rows=60, columns=45)
+    results = [solve(data, penalty="l0", subset={"size": 3, "max_nodes": nodes}) for nodes in (None, 2, 10**6)]
+    assert [result["diagnostics"]["optimal"] for result in results] == [False, False, True]
+    assert [warning_codes(result) for result in results] == [set(), {"not_proven"}, set()]
+    assert results[-1]["diagnostics"]["objective"] == pytest.approx(least_loss(data, 3))
+
+
+def test_a_near_perfect_fit_still_tells_a_small_effect_from_noise():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 10))
+    rest = x[:, 4] + 0.1 * random.normal(size=200)
+    plain, extreme = (solve({"x": x, "y": big * x[:, 1] + rest}, penalty="l0", select="mdl") for big in (1, 1e8))
+    assert_allclose(np.delete(extreme["coefficients"], 1), np.delete(plain["coefficients"], 1), rtol=1e-5)
+    assert plain["diagnostics"]["nonzero"] < 4
+
+
+@pytest.mark.parametrize("options", [{"select": "mdl"}, {"validation": {"folds": 3}}, {"subset": {"size": 6}}], ids=str)
+def test_a_perfect_fit_on_wide_data_keeps_only_its_own_features(options):
+    x = sample(80, 1500, correlation=0.2)["x"]
+    result = solve({"x": x, "y": 1 + x[:, [2, 700, 1400]] @ [0.3, -1.7, 1]}, penalty="l0", **options)
+    assert np.flatnonzero(result["coefficients"]).tolist() == [2, 700, 1400]
+
+
+@pytest.mark.parametrize("form", [dict, as_sparse])
+def test_a_feature_that_only_helps_beside_its_near_twin_is_found_among_thousands(form):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100, 2000)) * (random.random((100, 2000)) < 0.2)
+    hidden = random.normal(size=100)
+    x[:, 0] = random.normal(size=100)
+    x[:, 1] = x[:, 0] + 0.01 * hidden
+    y = 5 * x[:, 0] + hidden + 0.1 * random.normal(size=100)
+    assert np.flatnonzero(solve(form({"x": x, "y": y}), penalty="l0", subset={"size": 2})["coefficients"]).tolist() == [
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("options", [{"select": "mdl"}, {"lambda_": 0.04}], ids=str)
+def test_logistic_local_search_finds_the_true_features_of_wide_data(options):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 900))
+    y = x[:, [5, 400, 800]] @ [2, -2, 2] + random.logistic(size=300) > 0
+    result = solve({"x": x, "y": y.astype(int)}, loss="logistic", penalty="l0", **options)
+    assert np.flatnonzero(result["coefficients"]).tolist() == [5, 400, 800]
+    assert result["diagnostics"]["converged"]
+
+
+def test_separable_classes_need_a_ridge():
+    x = sample(40, 5)["x"]
+    data = {"x": x, "y": (x[:, 2] > np.median(x[:, 2])).astype(int)}
+    error = refusal(solve, data, loss="logistic", penalty="l0", select="bic")
+    assert (error.field, error.code) == ("subset.ridge", "no_solution")
+    result = solve(data, loss="logistic", penalty="l0", select="bic", subset={"ridge": 1e-3})
+    assert np.flatnonzero(result["coefficients"]).tolist() == [2]
+
+
+def test_a_ridge_term_lowers_the_degrees_of_freedom():
+    data = tangled(0)
+    result = solve(data, penalty="l0", subset={"size": 4, "ridge": 0.3})
+    values = np.linalg.eigvalsh(np.corrcoef(data["x"][:, np.flatnonzero(result["coefficients"])].T))
+    assert result["diagnostics"]["degrees_of_freedom"] == pytest.approx(1 + np.sum(values / (values + 0.3)))
+
+
+def test_the_path_lists_sizes_and_its_spec_can_be_sent_again():
+    result = fit(tangled(0), penalty="l0", path_length=3)
+    assert along_path(result, "size").tolist() == [0, 1, 2]
+    assert "lambda" not in result | result["path"][0]
+    assert (result["subset_size"], warning_codes(result)) == (2, {"size_at_grid_edge"})
+    assert fit(tangled(0), **result["spec"])["coefficients"] == result["coefficients"]
+
+
 @pytest.mark.parametrize(
     ("options", "field"),
     [
@@ -136,9 +233,10 @@ def test_no_swap_improves_the_local_search():
         ({"subset": {"ridge": -1}}, "subset.ridge"),
         ({"subset": {"size": 2}, "lambda_": 1}, ("subset", "lambda")),
         ({"subset": {"size": 2}, "penalty": "lasso"}, "subset"),
-        ({"loss": "absolute"}, "loss"),
+        ({"loss": "poisson", "data": sample(loss="poisson")}, "loss"),
+        ({"subset": {"max_nodes": 5}, "data": sample(10, 300)}, "subset.max_nodes"),
     ],
-    ids=str,
+    ids=lambda value: str(value)[:40],
 )
 def test_a_bad_option_is_named(options, field):
-    assert refusal(fit, tangled(0), **{"penalty": "l0", **options}).field.startswith(field)
+    assert refusal(fit, **{"data": tangled(0), "penalty": "l0", **options}).field.startswith(field)

@@ -1,6 +1,5 @@
 """The `l0` penalty. Unless a lambda is given, its path runs over the sizes of the subset."""
 
-from functools import cached_property
 from math import log
 from typing import Any
 
@@ -10,12 +9,15 @@ from service.fitting.families.linear import Linear
 from service.fitting.options import refuse
 from service.schemas.areas.sparse_recovery import SubsetOptions
 from solvers.arrays import Vector
+from solvers.caching import cached_property
 from solvers.errors import Notice, ProblemError
 from solvers.fit import Fit
 from solvers.methods.sparse_recovery import LARGEST_SUPPORT, MOST_BRANCHED, default_node_budget
 
 # The largest size that is compared unless `path_length` asks for more, where rows are many and where they are few.
 _TALL_SIZES, _WIDE_SIZES = 300, 100
+# Under the logistic loss, where each move is a fit.
+_LOGISTIC_SIZES = 60
 
 
 class Subsets(Linear):
@@ -55,7 +57,8 @@ class Subsets(Linear):
         largest = _TALL_SIZES if 4 * features <= 3 * rows else min(rows // 2, _WIDE_SIZES)
         if self.spec.select == "mdl" and rows < 2 * features:
             largest = int(rows / (2 * log(max(rows, 2))))
-        return min(max(min(largest, features, _TALL_SIZES), 1) + 1, self.context.limits.max_path_length)
+        most = _TALL_SIZES if self.target.loss.name == "squared" else _LOGISTIC_SIZES
+        return min(max(min(largest, features, most), 1) + 1, self.context.limits.max_path_length)
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
