@@ -109,4 +109,6 @@ class Method:
     drops_first_level: bool = False
     # The order of the features matters to it.
     ordered: bool = False
+    # Its route is built around another method's, which is what deals with the loss and the outputs.
+    routes_every_loss: bool = False
     couples_outputs: bool = False

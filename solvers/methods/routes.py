@@ -43,6 +43,8 @@ def wrapped(inner: Route, algorithm: str, **arguments: Any) -> Route:
 
 def route_for(task: Task, method: Method) -> Route:
     """Classes that are fitted one against the rest are separate problems, whatever the method."""
+    if method.routes_every_loss:
+        return method.route(task)
     if task.outputs > 1 and not (task.loss.couples_outputs or method.couples_outputs):
         single = route_for(replace(task, outputs=1, leave_one_out=False), method)
         return wrapped(single, "solvers.algorithms.per_output:PerOutput")

@@ -108,6 +108,7 @@ METHODS = [
         tuple(LOSSES),
         {"tikhonov": None, "signal": None, "posterior": None},
         criteria=("sure", "evidence", "l_curve"),
+        routes_every_loss=True,
         **_NEIGHBOURS,
     ),
     Method(
