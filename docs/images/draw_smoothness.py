@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import orjson
 from draw_signals import fit, panels, save
+from matplotlib import pyplot as plt
 
 import service.work.predict
 from service.work.context import Context
@@ -15,6 +16,7 @@ TRUTH = 1 + np.exp(-(((PLACES - 0.3) / 0.05) ** 2)) + 0.6 * np.exp(-(((PLACES - 
 BLUR = np.exp(-(((PLACES[:, None] - PLACES) / 0.08) ** 2))
 BLUR /= BLUR.sum(axis=1, keepdims=True)
 BLURRED = {"x": BLUR, "y": RANDOM.normal(BLUR @ TRUTH, 0.005)}
+HOLLOW = {"fillstyle": "none", "markersize": 10}
 SMOOTH: dict[str, Any] = {"penalty": "tikhonov", "tikhonov": {"order": 1}, "fit_intercept": False}
 
 
@@ -62,21 +64,22 @@ def draw_inverse_problem() -> None:
 
 def draw_l_curve() -> None:
     curve, criteria = panels(2, 2.8)
-    for select, marker in {"l_curve": "o", "gcv": "s", "evidence": "^"}.items():
+    for select, marker in {"l_curve": "k+", "gcv": "kx", "evidence": "k^"}.items():
         result = fit(BLURRED, **SMOOTH, select=select, validation={"method": "none"})
         path = {name: np.array([entry[name] for entry in result["path"]]) for name in result["path"][0]}
         chosen = path["lambda"] == result["lambda"]
-        curve.plot(path["residual_norm"][chosen], path["penalty_norm"][chosen], marker, fillstyle="none", label=select)
+        curve.plot(path["residual_norm"][chosen], path["penalty_norm"][chosen], marker, label=select, **HOLLOW)
     curve.loglog(path["residual_norm"], path["penalty_norm"], color="0.4", linewidth=1)
     curve.set(xlabel="residual_norm", ylabel="penalty_norm", ylim=(0.05, None))
     curve.legend(frameon=False)
     criteria.semilogx(path["lambda"], -path["criterion"], color="0.4", linewidth=1)
-    criteria.plot(result["lambda"], -path["criterion"][chosen], "^", color="tab:green", fillstyle="none")
+    criteria.plot(result["lambda"], -path["criterion"][chosen], "k^", **HOLLOW)
     criteria.set(xlabel="lambda", ylabel="log evidence")
     save("l_curve.png")
 
 
 if __name__ == "__main__":
+    plt.rcParams.update({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False})
     draw_kernels()
     draw_inverse_problem()
     draw_l_curve()

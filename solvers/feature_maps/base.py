@@ -56,9 +56,21 @@ class OnFeatureMap(Algorithm):
             yield feature_map.outward(sample, stretch)
 
     def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
+        """The dual bound is the mapped problem's. Whatever the way back loses to rounding is added to the gap."""
         feature_map = self.map_of(sample)
-        solution = self.inner.finish(feature_map.mapped, strength, feature_map.inward(sample, model), tolerance, effort)
-        return replace(solution, model=feature_map.outward(sample, solution.model))
+        found = self.inner.finish(feature_map.mapped, strength, feature_map.inward(sample, model), tolerance, effort)
+        found = replace(found, model=feature_map.outward(sample, found.model))
+        if found.duality_gap is None:
+            return found
+        eta = sample.predict(found.model)[0]
+        objective = self._objective(sample, strength, found, eta)
+        gap = found.duality_gap + max(objective - found.objective, 0.0)
+        met = Certificate(found.model, eta, objective, gap, np.empty((0, 0))).meets(tolerance, feature_map.mapped)
+        return replace(found, objective=objective, eta=eta, duality_gap=gap, converged=found.converged and met)
+
+    def _objective(self, sample: Sample, strength: float, found: Solution, eta: Matrix) -> float:
+        """Of the model that is returned, whose predictors are `eta`."""
+        return found.objective + float(sample.mean_loss(eta) - sample.mean_loss(found.eta))
 
     def degrees_of_freedom(self, sample: Sample, strength: float, model: Stretch) -> float | None:
         feature_map = self.map_of(sample)
@@ -78,16 +90,9 @@ class OnFeatureMap(Algorithm):
 class OnLinearMap(OnFeatureMap):
     """A change of variables, so its models are those of the sample's own features and penalty."""
 
-    def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
-        """The dual bound is the mapped problem's. The objective is that of the model that is returned."""
-        found = super().finish(sample, strength, model, tolerance, effort)
-        if found.duality_gap is None:
-            return found
-        eta, u = sample.predict(found.model)[0], sample.standardised(found.model)[0][0]
-        objective = float(sample.mean_loss(eta) + strength * sample.penalty.value(u))
-        gap = found.duality_gap + max(objective - found.objective, 0.0)
-        met = Certificate(found.model, eta, objective, gap, np.empty((0, 0))).meets(tolerance, sample)
-        return replace(found, objective=objective, eta=eta, duality_gap=gap, converged=found.converged and met)
+    def _objective(self, sample: Sample, strength: float, found: Solution, eta: Matrix) -> float:
+        u = sample.standardised(found.model)[0][0]
+        return float(sample.mean_loss(eta) + strength * sample.penalty.value(u))
 
 
 def on_all_rows(sample: Sample, features: Matrix) -> Design:

@@ -106,7 +106,7 @@ def test_validation_equals_refitting(rows, columns, method):
     assert along_path(result, "validation_error") == pytest.approx(errors @ data["weights"] / data["weights"].sum())
 
 
-@pytest.mark.parametrize("loss", ["logistic", "poisson", "squared_hinge"])
+@pytest.mark.parametrize("loss", ["logistic", "poisson", "squared_hinge", "hinge", "absolute"])
 def test_other_losses_reach_cvxpys_optimum(loss):
     data = sample(60, 8, loss)
     w, intercept, y = cp.Variable(8), cp.Variable(), data["y"]
@@ -115,11 +115,21 @@ def test_other_losses_reach_cvxpys_optimum(loss):
         "logistic": cp.logistic(-cp.multiply(2 * y - 1, eta)),
         "poisson": cp.exp(eta) - cp.multiply(y, eta),
         "squared_hinge": cp.pos(1 - cp.multiply(2 * y - 1, eta)) ** 2,
+        "hinge": cp.pos(1 - cp.multiply(2 * y - 1, eta)),
+        "absolute": cp.abs(y - eta),
     }[loss]
     optimum = cp.Problem(cp.Minimize(cp.mean(terms) + 0.1 * cp.sum_squares(cp.diff(w, 2)))).solve(cp.CLARABEL)
     diagnostics = solve(data, loss=loss, penalty="tikhonov", tikhonov={"order": 2}, lambda_=0.1)["diagnostics"]
     assert diagnostics["converged"]
     assert diagnostics["objective"] == pytest.approx(optimum, rel=1e-6)
+
+
+def test_each_class_against_the_rest_is_its_own_problem():
+    data = sample(40, 6, "multinomial")
+    result = solve({"x": data["x"], "labels": data["y"].astype(str)}, loss="squared", penalty="tikhonov", lambda_=0.3)
+    exacts = [Exact(data | {"y": np.where(data["y"] == own, 1, -1)}, differences(6, 1), 0.3) for own in range(3)]
+    assert result["coefficient_matrix"] == pytest.approx(np.array([exact.model[:-1] for exact in exacts]))
+    assert result["diagnostics"]["objective"] == pytest.approx(sum(exact.objective for exact in exacts))
 
 
 @pytest.mark.parametrize("select", ["min", "gcv", "evidence", "l_curve"])
