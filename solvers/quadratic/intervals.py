@@ -168,7 +168,8 @@ def _minimise(
             if not held[slot]:
                 free = slot
         steps, spent, work, end = steps + 1, spent + 1, work + (2 * size + 20) * count, size
-        excess, first, stop, sign = _keenest(gradient, alpha, strength * (1 + 1e-12))
+        # With next to no lambda, the pull that the jitter leaves would bring in more members than H has rank.
+        excess, first, stop, sign = _keenest(gradient, alpha, max(strength * (1 + 1e-12), 10 * floor * mass))
         # Steps that gain nothing are rounding's doing, and so is a pull that is tiny beside the terms it sums.
         idle = 0 if gain > 1e-6 * slacks[done] else idle + 1
         if excess > 1e-4 * floor * mass and size < room and idle < 4 and spent < limit:
