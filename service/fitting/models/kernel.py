@@ -20,7 +20,7 @@ class StoredExpansion(Stored):
     landmarks: Annotated[list[list[float]], Field(min_length=1)]
 
     @classmethod
-    def of(cls, expansion: Expansion) -> Self:
+    def of(cls, expansion: Expansion) -> "StoredExpansion":
         frame = {name: values.tolist() for name, values in vars(expansion.frame).items()}
         return cls.model_construct(**vars(expansion.kernel), **frame, landmarks=expansion.landmarks.tolist())
 
