@@ -135,7 +135,8 @@ def _pivot(
         distance, slot, joining, side = _ratio_test(
             members, size, member_signs, u, rates, lengths, tight_signs, gradient, slopes, strength, 1.0
         )
-        while stuck or not limit or strength - lambdas[done] <= distance + 1e-15 * largest:
+        # Rounding alone must not call for a pivot, least of all at the lambda that just gives the null model.
+        while stuck or not limit or strength - distance <= lambdas[done] * (1 + 1e-11) + 1e-15 * largest:
             step = max(strength - lambdas[done], 0.0) if limit else 0.0
             for position in range(size):
                 member, constraint = members[position], tight[position]

@@ -68,12 +68,12 @@ class Subsets(Linear):
         return super().defaults() | {"subset": self.subset}
 
     def result(self, fit: Fit) -> dict[str, Any]:
-        size = {"lambda": None, "subset_size": int(fit.lambdas[fit.chosen])}
-        return super().result(fit) | (size if self.by_size else {})
+        fields = super().result(fit)
+        return fields | {"lambda": None, "subset_size": int(fit.lambdas[fit.chosen])} if self.by_size else fields
 
     def path_columns(self, fit: Fit) -> dict[str, Any]:
-        sizes = {"lambda": None, "size": fit.lambdas.astype(int)}
-        return super().path_columns(fit) | (sizes if self.by_size else {})
+        columns = super().path_columns(fit)
+        return columns | {"lambda": None, "size": fit.lambdas.astype(int)} if self.by_size else columns
 
     def warnings(self, fit: Fit) -> list[Notice]:
         notices = super().warnings(fit)
