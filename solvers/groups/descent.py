@@ -3,8 +3,6 @@
 A block takes a proximal step under a multiple of the Hessian's diagonal, which grows if the step overshoots.
 Correlation stalls such sweeps. But on the coefficients that are not zero the objective is smooth, so once the sweeps
 at one lambda have cost as much as Newton steps would, those take over.
-
-`response` is Σ (u − anchor)ⱼ · matrix[j], from which either form of the Hessian gives any slope.
 """
 
 import numpy as np
@@ -13,14 +11,12 @@ from solvers import blas
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import kernel, subroutine
 from solvers.groups.layout import Groups, Layout
-from solvers.groups.shrinkage import shrink
+from solvers.groups.moves import State, add_multiple, dot, leap, sweep
 from solvers.quadratic.acceleration import HISTORY
 from solvers.quadratic.hessian import Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.runtime import checkpoint
 
-# The matrix, whether it is a factor, the gradient at the anchor, l1, lambda, the point and its response.
-State = tuple[Matrix, bool, Vector, float, float, Vector, Vector]
 # What lasts from call to call: the steps spent on an unfinished lambda, and the slowest rate seen at the last one.
 _SPENT, _RATE = range(2)
 _LARGEST_NEWTON = 2500
@@ -50,125 +46,6 @@ class BlockDescent(Minimiser):
 
 
 @subroutine
-def _dot(first: Vector, second: Vector) -> float:
-    total = 0.0
-    for index in range(len(first)):
-        total += first[index] * second[index]
-    return total
-
-
-@subroutine
-def _add(multiple: float, source: Vector, target: Vector) -> None:
-    for index in range(len(source)):
-        target[index] += multiple * source[index]
-
-
-@subroutine
-def _sweep(
-    layout: Layout, state: State, metric: Vector, duals: Vector, everything: bool, scratch: Matrix, shift: Vector
-) -> tuple[float, int, bool]:
-    """Steps each block, or just its non-zeros. Returns about what it gained, the support, and whether that grew."""
-    order, block_starts, block_groups, members, starts, weights = layout
-    matrix, factored, gradient, l1, strength, u, response = state
-    slopes, pull, new = scratch[0], scratch[1], scratch[2]
-    gain, support, grew = 0.0, 0, False
-    for block in range(len(block_starts) - 1):
-        first, end, pulled = block_starts[block], block_starts[block + 1], 0.0
-        for slot in range(first, end):
-            j = order[slot]
-            slopes[j] = 0.0
-            if everything or u[j] != 0:
-                slopes[j] = gradient[j] + (_dot(matrix[j], response) if factored else response[j])
-                pulled += np.inf if u[j] != 0 else slopes[j] * slopes[j]
-        alone = block_groups[block + 1] - block_groups[block] == 1
-        if np.sqrt(pulled) <= (strength * weights[block_groups[block]] if alone else 0.0):
-            continue
-        while True:
-            for slot in range(first, end):
-                pull[order[slot]] = metric[order[slot]] * u[order[slot]] - slopes[order[slot]]
-            shrink(
-                order, block_starts, block_groups, members, starts, weights, l1, strength, block, block + 1, 200,
-                metric, u, pull, duals, new,
-            )  # fmt: skip
-            for index in range(len(shift)):
-                shift[index] = 0.0
-            assumed = bend = 0.0
-            for slot in range(first, end):
-                j = order[slot]
-                if new[j] != u[j]:
-                    _add(new[j] - u[j], matrix[j], shift)
-                    assumed += metric[j] * (new[j] - u[j]) * (new[j] - u[j])
-            if factored:
-                bend = _dot(shift, shift)
-            else:
-                for slot in range(first, end):
-                    bend += (new[order[slot]] - u[order[slot]]) * shift[order[slot]]
-            # Any step under twice the best length goes downhill.
-            if not bend > 1.5 * assumed > 0:
-                break
-            for slot in range(first, end):
-                metric[order[slot]] *= min(bend / assumed, 1e3)
-        _add(1.0, shift, response)
-        gain += assumed - bend / 2
-        for slot in range(first, end):
-            j = order[slot]
-            grew = grew or (u[j] == 0 and new[j] != 0)
-            support += new[j] != 0
-            u[j] = new[j]
-    return gain, support, grew
-
-
-@subroutine
-def _leap(layout: Layout, state: State, direction: Vector, tries: int, trial: Vector, shift: Vector) -> float:
-    """Moves the non-zeros some way along `direction`, if that is better. Those that pass zero stop there.
-
-    Returns the gain.
-    """
-    members, starts, weights = layout[3], layout[4], layout[5]
-    matrix, factored, gradient, l1, strength, u, response = state
-    length = 1.0
-    for attempt in range(tries):
-        first_stop = np.inf
-        for j in range(len(u)):
-            trial[j] = u[j] + length * direction[j] if u[j] != 0 else 0.0
-            if l1 * strength > 0 and u[j] != 0 and trial[j] / u[j] <= 1e-12:
-                trial[j], first_stop = 0.0, min(first_stop, -u[j] / direction[j])
-        for group in range(len(weights)):
-            squares = along = 0.0
-            for entry in range(starts[group], starts[group + 1]):
-                squares += u[members[entry]] * u[members[entry]]
-                along += u[members[entry]] * direction[members[entry]]
-            if weights[group] * strength > 0 and along < 0 and squares + length * along <= 1e-12 * squares:
-                first_stop = min(first_stop, -squares / along)
-                for entry in range(starts[group], starts[group + 1]):
-                    trial[members[entry]] = 0.0
-        rise = 0.0
-        for group in range(len(weights)):
-            before = after = growth = 0.0
-            for entry in range(starts[group], starts[group + 1]):
-                old, new = u[members[entry]], trial[members[entry]]
-                before, after, growth = before + old * old, after + new * new, growth + (new - old) * (new + old)
-            if before > 0:
-                rise += strength * weights[group] * growth / (np.sqrt(before) + np.sqrt(after))
-        for index in range(len(shift)):
-            shift[index] = 0.0
-        for j in range(len(u)):
-            if trial[j] != u[j]:
-                _add(trial[j] - u[j], matrix[j], shift)
-                rise += gradient[j] * (trial[j] - u[j]) + strength * l1 * (abs(trial[j]) - abs(u[j]))
-        for index in range(len(shift)):
-            rise += (shift[index] if factored else trial[index] - u[index]) * (response[index] + shift[index] / 2)
-        if rise < 0:
-            _add(1.0, shift, response)
-            for j in range(len(u)):
-                u[j] = trial[j]
-            return -rise
-        passed_stop = first_stop < 0.999 * length
-        length = first_stop if passed_stop and (attempt >= 2 or first_stop > length / 2) else length / 2
-    return 0.0
-
-
-@subroutine
 def _solve(system: Matrix, right: Vector) -> bool:
     size = len(right)
     if not blas.factorise(system, size - size, size):
@@ -192,7 +69,7 @@ def _newton(layout: Layout, state: State, direction: Vector) -> float:
     while size and jitter < 1:
         for place in range(size):
             j = chosen[place]
-            slope = gradient[j] + (_dot(matrix[j], response) if factored else response[j])
+            slope = gradient[j] + (dot(matrix[j], response) if factored else response[j])
             downhill[place] = -slope - strength * (l1 if u[j] > 0 else -l1)
             if factored:
                 for index in range(matrix.shape[1]):
@@ -221,7 +98,7 @@ def _newton(layout: Layout, state: State, direction: Vector) -> float:
         if _solve(system, step):
             for place in range(size):
                 direction[chosen[place]] = step[place]
-            return _dot(step, downhill) / 2
+            return dot(step, downhill) / 2
         jitter *= 100
     return 0.0
 
@@ -233,7 +110,7 @@ def _extrapolate(steps: Matrix, direction: Vector) -> None:
     for row in range(HISTORY):
         shares[row] = 1.0
         for column in range(row, HISTORY):
-            system[row, column] = _dot(steps[row], steps[column]) * (1 + 1e-11 * (row == column))
+            system[row, column] = dot(steps[row], steps[column]) * (1 + 1e-11 * (row == column))
     for j in range(len(direction)):
         direction[j] = 0.0
     if _solve(system, shares):
@@ -242,7 +119,7 @@ def _extrapolate(steps: Matrix, direction: Vector) -> None:
             total += shares[row]
         for row in range(1, HISTORY):
             earlier += shares[row - 1] / total
-            _add(-earlier, steps[row], direction)
+            add_multiple(-earlier, steps[row], direction)
 
 
 @kernel
@@ -255,8 +132,8 @@ def _minimise(
     """Solves lambdas from `done` on, until it is time for a checkpoint. Returns how far it got, and its steps."""
     layout = (order, block_starts, block_groups, members, starts, weights)
     count, width, overlap = len(matrix), matrix.shape[1], len(members) > len(order)
-    scratch, history, shift = np.empty((3, count)), np.empty((HISTORY, count)), np.empty(width)
-    direction, trial, steps, work = np.empty(count), np.empty(count), 0, 0.0
+    scratch = np.empty((6, len(members))), np.empty(count, np.int64), np.empty(count), np.empty(width)
+    history, direction, steps, work = np.empty((HISTORY, count)), np.empty(count), 0, 0.0
     while done < len(lambdas):
         own, u, spent = (done if len(anchors) > 1 else 0), points[done], int(memory[_SPENT])
         state = (matrix, factored, gradients[own], l1, lambdas[done], u, response)
@@ -284,24 +161,25 @@ def _minimise(
                 promise = _newton(layout, state, direction)
                 work += support * support * (support / 20 + factored * width / 4)
             if newton or ahead:
-                gain = _leap(layout, state, direction, 1 + 30 * newton, trial, shift)
+                gain = leap(layout, state, direction, 1 + 30 * newton, scratch)
                 ahead, last_gain, finished = False, 0.0, gain == 0 or promise <= slack
             if not newton:
                 stride = history[(turn - 1) % HISTORY]
                 for j in range(count):
                     stride[j] = u[j]
-                swept, support, grew = _sweep(layout, state, metric, duals, turn == 0, scratch, shift)
+                swept, support, grew = sweep(layout, state, metric, duals, turn == 0, slack, scratch)
                 for j in range(count):
                     stride[j] = u[j] - stride[j]
-                if not turn and (swept == 0 or (settled and swept <= slack / 4 and not (grew and (exact or overlap)))):
+                still = swept == 0 and (turn > 0 or not overlap)
+                if not turn and (still or (settled and swept <= slack / 4 and not (grew and (exact or overlap)))):
                     steps += 1
                     break
                 rate = max(rate, min(swept / last_gain, 0.999)) if last_gain > 0 and turn > 1 else rate
                 slowest = max(rate, memory[_RATE], 0.5)
-                finished = swept == 0 or (turn >= 3 and swept * slowest / (1 - slowest) <= slack)
+                finished = still or (turn >= 3 and swept * slowest / (1 - slowest) <= slack)
                 gain, last_gain = gain + swept, swept
                 # In sweeps, what a few Newton steps cost.
-                price = support * (support / (12 * width) + factored / 6)
+                price = support * (support / (12 * width) + factored / 6) / (10 if overlap else 1)
                 exact = support <= _LARGEST_NEWTON and price < max(spent, 5)
                 if turn and turn % HISTORY == 0 and not (finished or exact):
                     _extrapolate(history, direction)

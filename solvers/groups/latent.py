@@ -65,7 +65,7 @@ class Latent(Algorithm):
             model=self._summed(solution.model),
             objective=solution.objective - waste,
             duality_gap=gap and max(gap - waste, 0.0),
-            details={"active_groups": self._groups.holding(parts.any(axis=0))},
+            details=solution.details | {"active_groups": self._groups.holding(parts.any(axis=0))},
         )
 
     def degrees_of_freedom(self, sample: Sample, strength: float, model: Stretch) -> float | None:

@@ -69,15 +69,13 @@ class Groups:
         """Over each group, along the last axis."""
         return np.add.reduceat(values.take(self.members, axis=-1), self.starts[:-1], axis=-1)
 
-    def restrict(self, kept: Indices) -> Self:
+    def restrict(self, kept: Indices) -> "Groups":
         positions = np.full(self.count, -1)
         positions[kept] = np.arange(len(kept))
         members = positions[self.members]
         starts = np.append(0, np.cumsum(members >= 0))[self.starts]
         left = starts[1:] > starts[:-1]
-        return type(self)(
-            len(kept), members[members >= 0], np.append(0, starts[1:][left]), self.weights[left], self.blocks[left]
-        )
+        return _link(len(kept), Listing(members[members >= 0], np.diff(starts)[left], self.weights[left]))
 
     def across(self, outputs: int) -> Self:
         """For coefficients that are flattened output by output: a group holds its features in every output."""
@@ -91,7 +89,11 @@ def arrange(count: int, listing: Listing) -> Groups:
     """A coefficient that no group charges for becomes a group of its own, of weight 0."""
     costs = listing.weights > 0
     charged = Listing(listing.members[np.repeat(costs, listing.sizes)], listing.sizes[costs], listing.weights[costs])
-    members, sizes, weights = charged.with_singletons(count, 0.0)
+    return _link(count, charged.with_singletons(count, 0.0))
+
+
+def _link(count: int, listing: Listing) -> Groups:
+    members, sizes, weights = listing
     starts = np.append(0, np.cumsum(sizes))
     if len(members) == count:
         return Groups(count, members, starts, weights, np.arange(len(sizes)))

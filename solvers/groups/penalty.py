@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from solvers.arrays import Floats, Indices, Mask, Matrix, Vector
 from solvers.groups.descent import BlockDescent
+from solvers.groups.freedom import effective_size
 from solvers.groups.layout import Groups, Listing, arrange
-from solvers.groups.shrinkage import find_pressures, shrink
-from solvers.methods.base import LARGEST_SQUARE
+from solvers.groups.pressure import dual_norm, pressures
+from solvers.groups.shrinkage import shrink
+from solvers.groups.smoothing import LARGEST_SMOOTHED, SmoothedFinish, solve_smoothed
 from solvers.penalties.proximal import ProximalPenalty
 from solvers.quadratic.hessian import ColumnHessian, Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
@@ -23,6 +24,11 @@ from solvers.runtime import checkpoint
 class GroupLasso(ProximalPenalty):
     groups: Groups
     l1: float = 0.0
+
+    @property
+    def screening_share(self) -> float:  # type: ignore[override]
+        """A norm of several slopes strays less than one slope does. But for groups that overlap it is only a bound."""
+        return 0.7 if self.groups.overlap else 0.92
 
     def value(self, u: Floats) -> Floats:
         norms = np.sqrt(self.groups.sums((u * u).sum(axis=-2)))
@@ -48,66 +54,70 @@ class GroupLasso(ProximalPenalty):
 
     def pressure(self, gradient: Floats) -> Floats:
         groups = self.groups.across(gradient.shape[-2])
-        flat = np.ascontiguousarray(gradient, np.float64).reshape(-1, groups.count)
-        pressures = np.empty_like(flat)
-        find_pressures(*groups.layout, self.l1, flat, pressures)
-        return pressures.reshape(gradient.shape)[..., 0, :]
+        found = pressures(groups, self.l1, gradient.reshape(-1, groups.count))
+        return found.reshape(gradient.shape)[..., 0, :]
+
+    def dual_norm(self, gradient: Matrix) -> float:
+        groups, flat = self.groups.across(len(gradient)), gradient.ravel()
+        found = pressures(groups, self.l1, flat[None])[0]
+        return dual_norm(groups, self.l1, flat, found) if groups.overlap else float(found.max())
 
     def dual_gaps(self, u: Matrix, gradient: Matrix, strength: float) -> list[tuple[float, float]]:
-        gaps = super().dual_gaps(u, gradient, strength)
-        if self.groups.overlap and strength and u.any() and gradient.any():
-            multiple = strength / (strength + float(self.pressure(self._unabsorbed(u, gradient, strength)).max()))
-            gaps.append((multiple, strength * float(self.value(u)) + multiple * float(np.vdot(gradient, u))))
-        return gaps
+        if not (self.groups.overlap and strength and u.any()):
+            return super().dual_gaps(u, gradient, strength)
+        # Groups outside the model absorb whatever is under less pressure than lambda.
+        pressure = self.pressure(gradient)
+        bound, core = float(pressure.max()), np.flatnonzero(pressure > strength)
+        if u[:, core].any():
+            bound = min(bound, strength + self.restrict(core)._excess(u[:, core], gradient[:, core], strength))
+        multiple = strength / max(bound, strength)
+        return [(multiple, strength * float(self.value(u)) + multiple * float(np.vdot(gradient, u)))]
 
-    def _unabsorbed(self, u: Matrix, gradient: Matrix, strength: float) -> Matrix:
-        """The downhill gradient, less a point of the dual ball. At the optimum, a proximal step finds all of it."""
-        groups = self.groups.across(len(u))
+    def _excess(self, u: Matrix, gradient: Matrix, strength: float) -> float:
+        """The most by which the dual norm can pass lambda: that of what a proximal step from u does not absorb."""
+        groups, downhill, l1 = self.groups.across(len(u)), -gradient.ravel(), strength * self.l1
         # Any multiple of u would do. A large one soon settles the groups that are in the model.
-        far = u.ravel() * (1e3 * np.abs(gradient).max() / np.abs(u).max())
-        target, duals, new = far - gradient.ravel(), np.zeros(len(groups.members)), np.empty(groups.count)
-        passes, blocks = max(10, min(1000, 10**7 // len(duals))), len(groups.layout[1]) - 1
-        for _ in range(20):
+        far = u.ravel() * (1e4 * np.abs(downhill).max() / np.abs(u).max())
+        norms = np.sqrt(groups.sums(far * far))
+        duals = far[groups.members] * np.repeat(strength * groups.weights / np.where(norms, norms, 1), groups.sizes)
+        new, metric = np.empty(len(far)), np.ones(len(far))
+        blocks, least, stalled = len(groups.layout[1]) - 1, np.inf, 0
+        for _ in range(30):
             checkpoint()
-            pull = target.copy()
-            shrink(*groups.layout, self.l1, strength, 0, blocks, passes, np.ones(len(far)), far, pull, duals, new)
-        duals *= np.repeat(
-            _within(np.add.reduceat(duals**2, groups.starts[:-1]), strength * groups.weights), groups.sizes
-        )
-        absorbed = np.clip(target, -strength * self.l1, strength * self.l1) + np.bincount(groups.members, duals)
-        return np.asarray(-gradient - absorbed.reshape(u.shape))
+            shrink(*groups.layout, self.l1, strength, 0, blocks, 0.0, metric, far, far + downhill, duals, new)
+            allowed = _within(np.add.reduceat(duals**2, groups.starts[:-1]), strength * groups.weights)
+            absorbed = np.bincount(groups.members, duals * np.repeat(allowed, groups.sizes))
+            left = downhill - absorbed - np.clip(far + downhill, -l1, l1)
+            excess = float(pressures(groups, self.l1, left[None]).max())
+            least, stalled = min(least, excess), 0 if excess < 0.99 * least else stalled + 1
+            if stalled == 3:
+                break
+        if least > 1e-9 * strength and groups.count <= LARGEST_SMOOTHED:
+            gram = np.eye(len(far)) * (np.abs(downhill).max() / np.abs(u).max())
+            left = downhill - solve_smoothed(gram, -downhill, u.ravel(), groups, self.l1, strength)[1]
+            least = min(least, float(pressures(groups, self.l1, left[None]).max()))
+        return least
 
     def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
         return group_minimiser(hessian, self.groups.across(len(start)), self.l1, effort)
 
     def degrees_of_freedom(self, u: Matrix, strength: float, hessian_of: Callable[[Indices], Hessian]) -> float | None:
-        """The trace of H(H + the penalty's curvature)⁺ on the non-zeros: how the fit follows its target."""
         features = np.flatnonzero(u.any(axis=0))
         if not len(features):
             return 0.0
-        if len(u) * len(features) > LARGEST_SQUARE:
-            return None
-        groups, values = self.groups.restrict(features).across(len(u)), u[:, features].ravel()
-        matrix, factored = hessian_of(features).dense()
-        chosen = np.flatnonzero(values)
-        matrix = matrix[chosen] @ matrix[chosen].T if factored else matrix[np.ix_(chosen, chosen)]
-        bend = strength * _curvature(groups.restrict(chosen), values[chosen])
-        # The floor makes a direction that neither term bends count for nothing.
-        bend.flat[:: len(bend) + 1] += 1e-10 * (matrix.diagonal() + bend.diagonal()) + 1e-300
-        _, solved, failed = lapack.dposv(matrix + bend, matrix)
-        return None if failed else round(float(solved.trace()), 6)
+        groups = self.groups.restrict(features).across(len(u))
+        return effective_size(hessian_of(features), groups, u[:, features].ravel(), strength)
 
 
 def group_minimiser(hessian: Hessian, groups: Groups, l1: float, effort: Effort) -> Minimiser:
     """For any groups of the flattened coefficients."""
     cheap = hessian.worth_factorising(0) if isinstance(hessian, ColumnHessian) else hessian.affordable()
+    descent = SmoothedFinish if groups.overlap and groups.count <= LARGEST_SMOOTHED else BlockDescent
     if cheap:
-        return BlockDescent(hessian, groups, l1, effort)
+        return descent(hessian, groups, l1, effort)
     if not hessian.affordable():
         return ProximalGradient(hessian, _flat_prox(groups, l1), effort)
-    return ProximalGradientFirst(
-        hessian, _flat_prox(groups, l1), effort, lambda: BlockDescent(hessian, groups, l1, effort)
-    )
+    return ProximalGradientFirst(hessian, _flat_prox(groups, l1), effort, lambda: descent(hessian, groups, l1, effort))
 
 
 def _flat_prox(groups: Groups, l1: float) -> Prox:
@@ -116,7 +126,7 @@ def _flat_prox(groups: Groups, l1: float) -> Prox:
 
     def prox(point: Vector, threshold: float) -> Vector:
         new = np.empty(groups.count)
-        shrink(*groups.layout, l1, threshold, 0, len(groups.layout[1]) - 1, 200, metric, last, point.copy(), duals, new)
+        shrink(*groups.layout, l1, threshold, 0, len(groups.layout[1]) - 1, 0.0, metric, last, point.copy(), duals, new)
         last[:] = new
         return new
 
@@ -126,15 +136,6 @@ def _flat_prox(groups: Groups, l1: float) -> Prox:
 def _within(squares: Vector, bounds: Vector) -> Vector:
     """The multiples that bring norms within their bounds."""
     return np.asarray(np.divide(bounds, np.sqrt(squares), out=np.ones(len(bounds)), where=np.sqrt(squares) > bounds))
-
-
-def _curvature(groups: Groups, u: Vector) -> Matrix:
-    """The Hessian of Σ c_g ‖u_g‖₂, where no group is zero."""
-    norms = np.repeat(np.sqrt(groups.sums(u * u)), groups.sizes)
-    bends = np.repeat(groups.weights, groups.sizes) / norms
-    radial = np.zeros((len(groups.weights), len(u)))
-    radial[np.repeat(np.arange(len(radial)), groups.sizes), groups.members] = np.sqrt(bends) * u[groups.members] / norms
-    return np.asarray(np.diag(np.bincount(groups.members, bends)) - radial.T @ radial)
 
 
 def group_lasso(feature_count: int, feature_groups: Listing | None = None, alpha: float = 0.0) -> GroupLasso:

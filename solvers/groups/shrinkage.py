@@ -1,26 +1,26 @@
-"""The proximal operator and the dual norm of l1 · ‖u‖₁ + Σ c_g ‖u_g‖₂."""
+"""The proximal operator of l1 · ‖u‖₁ + Σ c_g ‖u_g‖₂."""
 
 import numpy as np
 
-from solvers.arrays import Indices, Matrix, Vector
-from solvers.compiled import in_place_kernel, kernel
+from solvers.arrays import Indices, Vector
+from solvers.compiled import in_place_kernel
 
 # A pull this close to its threshold is rounding, and moves nothing off zero.
 _MARGIN = 1 + 1e-13
-_BALANCING_ROUNDS = 100
+_PASSES = 100
 
 
 @in_place_kernel
 def shrink(
     order: Indices, block_starts: Indices, block_groups: Indices, members: Indices, starts: Indices, weights: Vector,
-    l1: float, strength: float, first: int, end: int, passes: int, metric: Vector, old: Vector, pull: Vector,
+    l1: float, strength: float, first: int, end: int, slack: float, metric: Vector, old: Vector, pull: Vector,
     duals: Vector, new: Vector,
 ) -> None:  # fmt: skip
     """On blocks `first` to `end`, sets `new` to the minimiser of ½ Σ metric · u² − pull · u + strength · R(u).
 
     Each member of a group has an entry of `duals`: the part of its pull that the group absorbs. Groups that overlap
-    take turns at absorbing, from the `duals` given, until a pass changes little beside the distance from `old`.
-    The L1 term's part is taken out of `pull`.
+    take turns at absorbing, from the `duals` given, until a pass changes little beside `slack` and the
+    distance from `old`. The L1 term's part is taken out of `pull`.
     """
     for block in range(first, end):
         shared, scale = block_groups[block + 1] - block_groups[block] > 1, 0.0
@@ -38,7 +38,7 @@ def shrink(
             elif pull[members[entry]] != 0:
                 new[members[entry]] -= duals[entry] / metric[members[entry]]
         change = 0.0
-        for _ in range(passes):
+        for _ in range(_PASSES):
             change = 0.0
             for group in range(block_groups[block], block_groups[block + 1]):
                 bound, squares, stiffest = strength * weights[group], 0.0, 0.0
@@ -76,7 +76,7 @@ def shrink(
             for slot in range(block_starts[block], block_starts[block + 1]):
                 j = order[slot]
                 distance += metric[j] * (new[j] - old[j]) * (new[j] - old[j])
-            if change <= 1e-6 * distance + 1e-31 * scale:
+            if change <= 1e-5 * (distance + slack) + 1e-31 * scale:
                 break
         # A group that is on its way to zero only ever gets near it.
         for group in range(block_groups[block], block_groups[block + 1] if shared else 0):
@@ -86,53 +86,3 @@ def shrink(
             if squares <= 100 * change + 1e-28 * scale:
                 for entry in range(starts[group], starts[group + 1]):
                     new[members[entry]] = 0.0
-
-
-@kernel
-def find_pressures(
-    order: Indices, block_starts: Indices, block_groups: Indices, members: Indices, starts: Indices, weights: Vector,
-    l1: float, gradients: Matrix, pressures: Matrix,
-) -> None:  # fmt: skip
-    """Gives each coefficient the dual norm of its block's gradient, or for groups that overlap a little more.
-
-    Any way of sharing each entry among its groups gives an upper bound: the load of the group that bears most.
-    Shares move from the groups that bear more to those that bear less, and the least bound is kept.
-    """
-    claims, totals = np.empty(len(weights)), np.empty(len(order))
-    for model in range(len(gradients)):
-        for block in range(len(block_starts) - 1):
-            shared, least = block_groups[block + 1] - block_groups[block] > 1, np.inf
-            for turn in range(_BALANCING_ROUNDS if shared else 1):
-                if shared:
-                    for slot in range(block_starts[block], block_starts[block + 1]):
-                        totals[order[slot]] = 0.0
-                    for group in range(block_groups[block], block_groups[block + 1]):
-                        claims[group] = min(claims[group], 1e200) if turn else weights[group]
-                        for entry in range(starts[group], starts[group + 1]):
-                            totals[members[entry]] += claims[group]
-                heaviest = 0.0
-                for group in range(block_groups[block], block_groups[block + 1]):
-                    # The load solves ‖share · (|gradient| − l1 · load)₊‖ = weight · load, again from below.
-                    load = 0.0
-                    for _ in range(100):
-                        squares = fall = 0.0
-                        for entry in range(starts[group], starts[group + 1]):
-                            share = claims[group] / totals[members[entry]] if shared else 1.0
-                            excess = share * max(abs(gradients[model, members[entry]]) - l1 * load, 0.0)
-                            squares += excess * excess
-                            fall += share * excess
-                        if squares == 0 or l1 + weights[group] == 0:
-                            break
-                        norm = np.sqrt(squares)
-                        step = (norm - weights[group] * load) / (weights[group] + l1 * fall / norm)
-                        load += step
-                        if l1 == 0 or step <= 1e-15 * load:
-                            break
-                    heaviest = max(heaviest, load)
-                    if turn:
-                        claims[group] *= least / max(load, 1e-3 * least)
-                least = min(least, heaviest)
-                if least == 0:
-                    break
-            for slot in range(block_starts[block], block_starts[block + 1]):
-                pressures[model, order[slot]] = least

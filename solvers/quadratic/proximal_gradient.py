@@ -5,21 +5,24 @@ from functools import cache
 
 import numpy as np
 
-from solvers.arrays import Vector
-from solvers.quadratic.hessian import Hessian
+from solvers.arrays import Matrix, Vector
+from solvers.quadratic.hessian import ColumnHessian, Hessian
 from solvers.quadratic.minimiser import Effort, IterativeMinimiser, Minimiser
 from solvers.runtime import checkpoint
 
 # The minimiser of ½‖u − point‖² + threshold · R(u), on flattened points.
 Prox = Callable[[Vector, float], Vector]
 _PATIENCE = 300
+# Steps lengthen by this while they meet much less curvature than they allow for.
+_BOLDNESS = 0.9
 
 
 class ProximalGradient(IterativeMinimiser):
     """The step is as long as the curvature met so far allows. Momentum restarts whenever it points uphill."""
 
     def __init__(self, hessian: Hessian, prox: Prox, effort: Effort) -> None:
-        self._hessian, self._prox, self._effort = hessian, prox, effort
+        self._times: Callable[[Vector], Vector] = hessian.times
+        self._prox, self._effort = prox, effort
         probe = np.cos(np.arange(hessian.size))
         self._curvature = max(float(probe @ hessian.times(probe) / (probe @ probe or 1)), 0.0) or 1.0
         # Restarts come about every √(condition number) steps, which tells how far a short step is from the end.
@@ -34,7 +37,7 @@ class ProximalGradient(IterativeMinimiser):
         self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float, limit: int
     ) -> bool:
         """False if `limit` steps were not enough."""
-        slope = gradient + self._hessian.times(point - anchor)
+        slope = gradient + self._times(point - anchor)
         ahead, slope_ahead, run, gained = point.copy(), slope, 0, 0.0
         for _ in range(limit):
             checkpoint()
@@ -49,7 +52,7 @@ class ProximalGradient(IterativeMinimiser):
             if lost_in_rounding or gain * self._longest_run**2 <= max(slack, share * gained):
                 return True
             if step @ stride < 0:
-                run, new_slope = 0, gradient + self._hessian.times(point - anchor)
+                run, new_slope = 0, gradient + self._times(point - anchor)
             momentum = run / (run + 3)
             ahead, slope_ahead, slope = new + momentum * stride, new_slope + momentum * (new_slope - slope), new_slope
         return False
@@ -59,9 +62,10 @@ class ProximalGradient(IterativeMinimiser):
         while True:
             new = self._prox(point - slope / self._curvature, strength / self._curvature)
             step = new - point
-            response = self._hessian.times(step)
+            response = self._times(step)
             bend, length = float(step @ response), float(step @ step)
             if not bend > self._curvature * length:
+                self._curvature *= _BOLDNESS if bend < self._curvature * length / 2 else 1
                 return new, response
             self._curvature = 1.2 * bend / length
 
@@ -71,7 +75,10 @@ class ProximalGradientFirst(ProximalGradient):
 
     def __init__(self, hessian: Hessian, prox: Prox, effort: Effort, successor: Callable[[], Minimiser]) -> None:
         super().__init__(hessian, prox, effort)
-        self._successor = cache(successor)
+        self._hessian, self._successor = hessian, cache(successor)
+        if isinstance(hessian, ColumnHessian) and hessian.worth_factorising(0):
+            matrix, factored = hessian.dense()
+            self._times = _in_single_precision(matrix) if factored else matrix.dot
 
     def descend(
         self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
@@ -80,3 +87,17 @@ class ProximalGradientFirst(ProximalGradient):
             slope = gradient + self._hessian.times(point - anchor)
             lambdas, slacks = np.array([strength]), np.array([slack])
             point[:] = self._successor().minimise(point[None], slope[None], lambdas, slacks, share)[0]
+
+
+def _in_single_precision(root: Matrix) -> Callable[[Vector], Vector]:
+    """Multiplies by root · rootᵀ with half the traffic. Only changes are multiplied, so the error shrinks with them."""
+    scale = max(root.max(), -root.min()) or 1.0
+    single = np.multiply(root, 1 / scale, out=np.empty(root.shape, np.float32), casting="same_kind")
+
+    def times(change: Vector) -> Vector:
+        length = np.sqrt(change @ change) or 1.0
+        return np.multiply(
+            single @ ((change / length).astype(np.float32) @ single), length * scale**2, dtype=np.float64
+        )
+
+    return times

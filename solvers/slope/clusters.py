@@ -90,7 +90,7 @@ def _minimise(
     members: Indices, size: int, steps: Matrix, factor: Matrix, strength: float, slack: float,
     limit: int, u: Vector, gradient: Vector,
 ) -> tuple[bool, int, int, Matrix]:  # fmt: skip
-    """Moves `u` and its gradient until it is time for a checkpoint. `size` counts the open gaps; −1 is for a new `u`."""
+    """Moves `u` and its gradient until it is time for a checkpoint. `size` counts open gaps; −1 marks a new `u`."""
     count, signs, gaps, is_open, jitter = len(u), table[_SIGN], table[_GAP], table[_OPEN], table[_JITTER]
     keys, excess, pull = np.empty(count), np.empty(count), np.empty(count)
     end, rounds, work, biased, share = size, 0, 0, True, 1e-13

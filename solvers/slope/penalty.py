@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from solvers.arrays import Floats, Indices, Mask, Matrix, Vector
+from solvers.compiled import kernel
 from solvers.penalties.proximal import ProximalPenalty
 from solvers.quadratic.hessian import ColumnHessian, Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
@@ -23,6 +23,9 @@ class Slope(ProximalPenalty):
     # They never rise, and the first is not zero. Fewer coefficients use only the first ones.
     weights: Vector
 
+    # Pooling lifts the pressure of many features to just under lambda.
+    screening_share = 0.97
+
     def value(self, u: Floats) -> Floats:
         sizes = np.sort(np.abs(u).reshape(*u.shape[:-2], -1))
         return np.asarray(sizes @ self.weights[: sizes.shape[-1]][::-1])
@@ -32,24 +35,24 @@ class Slope(ProximalPenalty):
 
     def prox(self, point: Matrix, threshold: float) -> Matrix:
         flat, moved = point.ravel(), np.zeros(point.size)
-        sizes = np.abs(flat)
-        order = np.argsort(-sizes)
-        shrunk = isotonic_regression(sizes[order] - threshold * self.weights[: len(flat)], increasing=False).x
+        sizes, weights = np.abs(flat), self.weights[: point.size]
+        # What is under the lowest threshold ends at zero, and moves nothing above it.
+        order = np.flatnonzero(sizes > threshold * weights[-1])
+        order = order[np.argsort(-sizes[order])]
+        shrunk = sizes[order] - threshold * weights[: len(order)]
+        _pool(shrunk, np.ones(len(order)))
         # What is left of a size that just meets its threshold is rounding.
-        moved[order] = np.where(shrunk > 1e-13 * threshold * self.weights[0], shrunk, 0)
+        moved[order] = shrunk * (shrunk > 1e-13 * threshold * weights[0])
         return np.copysign(moved, flat).reshape(point.shape)
 
     def pressure(self, gradient: Floats) -> Floats:
         """The slopes of the least concave curve over the running sums of the sorted sizes, against those of q."""
-        flat = np.abs(gradient).reshape(-1, gradient.shape[-2] * gradient.shape[-1])
-        weights = self.weights[: flat.shape[1]]
-        weights = weights[weights > 0]
+        flat = np.abs(gradient, dtype=np.float64).reshape(-1, gradient.shape[-2] * gradient.shape[-1])
         for sizes in flat:
             order = np.argsort(-sizes)
-            # Ranks that cost nothing lean on the last one that does.
-            pulls = np.add.reduceat(sizes[order], np.arange(len(weights)))
-            slopes = isotonic_regression(pulls / weights, weights=weights, increasing=False).x
-            sizes[order[: len(weights)]], sizes[order[len(weights) :]] = slopes, slopes[-1]
+            slopes = sizes[order]
+            _pool(slopes, self.weights)
+            sizes[order] = slopes
         return np.asarray(flat.reshape(gradient.shape).max(axis=-2))
 
     def minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
@@ -69,6 +72,21 @@ class Slope(ProximalPenalty):
         features = np.flatnonzero(u.any(axis=0))
         chosen: Mask = u[:, features].ravel() != 0
         return hessian_of(features).effective_size(chosen, np.zeros(len(chosen))) if len(features) else 0.0
+
+
+@kernel
+def _pool(values: Vector, widths: Vector) -> None:
+    """Replaces each value by its run's sum over its run's width, with runs pooled until these ratios never rise."""
+    sums, spans, ends, runs = np.empty(len(values)), np.empty(len(values)), np.empty(len(values), np.int64), 0
+    for index in range(len(values)):
+        total, span = values[index], widths[index]
+        while runs and (span == 0 or total * spans[runs - 1] >= sums[runs - 1] * span):
+            runs -= 1
+            total, span = total + sums[runs], span + spans[runs]
+        sums[runs], spans[runs], ends[runs], runs = total, span, index + 1, runs + 1
+    for run in range(runs):
+        for index in range(ends[run - 1] if run else 0, ends[run]):
+            values[index] = sums[run] / spans[run]
 
 
 def cluster_count(u: Matrix) -> int:
