@@ -89,7 +89,7 @@ class Image(Smoother):
 
     @cached_property
     def _weights(self) -> Matrix:
-        return self.signal.weights.reshape(self.penalty.shape) * len(self.signal.kept)
+        return np.asarray(self.signal.weights.reshape(self.penalty.shape) * len(self.signal.kept))
 
     @cached_property
     def _flow(self) -> Flow:

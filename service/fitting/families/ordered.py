@@ -80,7 +80,7 @@ class Ordered(Linear):
 
     def starts_at_null(self, fit: Fit) -> bool:
         """Whether no lambda above the automatic grid would give another model."""
-        return self.method.name != "tikhonov"
+        return bool(self.method.name != "tikhonov")
 
     def grid_warnings(self, fit: Fit, empty: bool) -> list[Notice]:
         if self.lambdas is None and fit.chosen == 0 and self.starts_at_null(fit):
