@@ -8,7 +8,7 @@ import numpy as np
 
 from solvers.algorithms.base import Algorithm
 from solvers.algorithms.certificate import certify
-from solvers.arrays import Vector
+from solvers.arrays import Indices, Vector
 from solvers.losses.base import SmoothLoss
 from solvers.moments import MomentSource
 from solvers.path import Solution, Stretch
@@ -24,7 +24,6 @@ from solvers.selection.grid import geometric_grid
 from solvers.selection.metrics import Metric
 from solvers.training.backpropagation import NetworkLearner
 from solvers.training.epochs import train
-from solvers.training.learner import Learner
 from solvers.training.linear import LinearLearner
 from solvers.training.penalties import tikhonov_curvature
 from solvers.training.record import HISTORY_COLUMNS, Trained
@@ -46,6 +45,7 @@ class Training(Algorithm):
         self._epochs_planned, self._epochs_done, self._lock = model_count * settings.max_epochs, 0, Lock()
 
     def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:
+        sample, _ = self._split(sample)
         scales = Scales(sample)
         if self._settings.hidden:
             return np.asarray(scales.loss_unit * np.geomspace(*_NETWORK_LAMBDAS, length))
@@ -54,11 +54,15 @@ class Training(Algorithm):
             return np.asarray(balance * np.geomspace(*_TIKHONOV_LAMBDAS, length))
         assert isinstance(sample.penalty, ConvexPenalty)
         gradient = sample.correlate(sample.loss.slope(sample.y, sample.null_eta) * sample.weights)
-        return geometric_grid(sample, float(sample.penalty.pressure(gradient).max()), scales.curvature, length)
+        # A little above, so that rounding lets no feature in at the top.
+        null_lambda = (1 + 1e-9) * float(sample.penalty.pressure(gradient).max())
+        return geometric_grid(sample, null_lambda, scales.curvature, length)
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         """No model starts from the last: where training starts is part of what regularises it."""
-        learner, metric = self._learner(sample), Metric(self._metric, sample.loss)
+        kind = NetworkLearner if self._settings.hidden else LinearLearner
+        learner = kind(*self._split(sample), self._settings, self._validation.seed)
+        metric = Metric(self._metric, sample.loss)
         for strength in lambdas.tolist():
             # A rate that is too high overflows, and that is then reported as divergence.
             with np.errstate(all="ignore"):
@@ -95,15 +99,15 @@ class Training(Algorithm):
         free = penalty.unpenalised(sample.design.feature_count) | (strength == 0)
         return bool(len(sample.y) * free.sum() <= _MOST_FREE_TO_CERTIFY)
 
-    def _learner(self, sample: Sample) -> Learner:
-        settings, stopping = self._settings, np.empty(0, np.int64)
-        if settings.patience:
-            row_count = sample.design.row_count
-            rows, stopping = split_for_stopping(sample.rows, row_count, self._validation, settings.stopping_fraction)
-            problem = replace(sample.problem, loss=sample.loss)
-            moments = MomentSource(problem, Partition(rows, np.zeros(len(rows), np.int64)), with_covariance=False)
-            sample = Sample(problem, rows, moments.without((), rows))
-        return (NetworkLearner if settings.hidden else LinearLearner)(sample, stopping, settings, self._validation.seed)
+    def _split(self, sample: Sample) -> tuple[Sample, Indices]:
+        """The rows that train, standardised on their own, and those that stop."""
+        if not self._settings.patience:
+            return sample, np.empty(0, np.int64)
+        fraction = self._settings.stopping_fraction
+        rows, stopping = split_for_stopping(sample.rows, sample.design.row_count, self._validation, fraction)
+        problem = replace(sample.problem, loss=sample.loss)
+        moments = MomentSource(problem, Partition(rows, np.zeros(len(rows), np.int64)), with_covariance=False)
+        return Sample(problem, rows, moments.without((), rows)), stopping
 
     def _count(self, epochs: int) -> None:
         with self._lock:

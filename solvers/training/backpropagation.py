@@ -22,6 +22,8 @@ Draws = Annotated[Floats, Layout(1, ("uint16",))]
 # A larger batch goes through in pieces, whose activations stay in the cache.
 ROWS_PER_PASS = 512
 _DRAW_RANGE = 2**16
+# Its square must fit in single precision. Far smaller ones already leave no weight standing.
+_LARGEST_TERM = 1e15
 
 
 class NetworkLearner(Learner):
@@ -32,11 +34,18 @@ class NetworkLearner(Learner):
         self._state = np.zeros((STATE_ROWS, size), np.float32)
         self._state[LOWER], self._state[UPPER] = -np.inf, np.inf
         self._layers, self._gradients = self._by_layer(self._state[POINT]), self._by_layer(self._state[GRADIENT])
-        self._unit, self._spread = self.scales.loss_unit, self.scales.spread if sample.problem.standardize else 1.0
+        self._unit, self._spread = self.scales.loss_unit, self.scales.spread
+        # Features that are not standardised are still brought to size 1 on average, or no one rate would suit every
+        # layer. The penalty then undoes that, and the spread, to fall on the weights in the data's units.
+        self._gauge, self._penalty_units = 1.0, [1.0] * len(self._layers)
+        if not sample.problem.standardize:
+            self._gauge = self._penalty_units[0] = float(self.scales.mean_square**-0.5)
+            self._penalty_units[-1] = self._spread
+        self._multiple = sample.multiple * self._gauge
         self._values = [np.empty((ROWS_PER_PASS, units), np.float32) for units in settings.hidden]
         self._errors = [np.empty_like(values) for values in self._values]
         self._x, self._stopping_x = self._inputs(sample.rows), self._inputs(stopping)
-        self._shift = (sample.moments.mean * sample.multiple).astype(np.float32)
+        self._shift = (sample.moments.mean * self._multiple).astype(np.float32)
         self._dropped = min(round(settings.dropout * _DRAW_RANGE), _DRAW_RANGE - 1)
         self._gain = _DRAW_RANGE / (_DRAW_RANGE - self._dropped)
         penalty = cast(ElasticNet, sample.penalty)
@@ -51,29 +60,31 @@ class NetworkLearner(Learner):
     def _inputs(self, rows: Indices) -> Any:
         """Rows × standardised features. Sparse ones are not centred."""
         sample, count = self.sample, self._widths[0]
-        columns = sample.design.columns(rows, np.arange(count), sample.moments.mean, sample.multiple, np.float32)
+        columns = sample.design.columns(rows, np.arange(count), sample.moments.mean, self._multiple, np.float32)
         return np.ascontiguousarray(columns.T) if isinstance(columns, np.ndarray) else columns.T.tocsr().astype("f4")
 
     def _start(self, strength: float) -> None:
         """The last layer starts at zero, which makes the start the null model."""
         self.point[:] = 0
-        sizes = (self.sample.mean_squares.sum() or 1.0, *self._widths[1:])
+        if not self.sample.null_excess:
+            return
+        sizes = (self._gauge**2 * self.sample.mean_squares.sum() or 1.0, *self._widths[1:])
         for (weights, _), size in zip(self._layers[:-1], sizes, strict=False):
             weights[:] = self._random.standard_normal(weights.shape, np.float32) / np.sqrt(size)
         weights, biases = self._layers[0]
         weights[self.sample.constant] = 0
         # Otherwise every unit would bend at the mean row.
         biases[:] = self._random.uniform(-0.5, 0.5, len(biases))
-        for row, term in ((KINK, self._l1), (DECAY, 2 * self._l2)):
-            for weights, _ in self._by_layer(self._state[row]):
-                weights[:] = min(strength * term, 1e15)
+        for row, term, power in ((KINK, self._l1, 1), (DECAY, 2 * self._l2, 2)):
+            for (weights, _), unit in zip(self._by_layer(self._state[row]), self._penalty_units, strict=True):
+                weights[:] = min(strength * term * unit**power, _LARGEST_TERM)
 
     def _smoothness(self) -> float:
-        stiffness = self.scales.stiffness(self.batch_size) + self._gain * self._widths[-2] / 8
+        stiffness = self.scales.stiffness(self.batch_size, self._gauge) + self._gain * self._widths[-2] / 8
         return self.scales.curvature * self._spread**2 * stiffness
 
     def _adam_rate(self) -> float:
-        return min(0.003, 1 / max(self._widths[:-1])) / max(1.0, float(np.sqrt(self.scales.mean_square)))
+        return min(0.003, 1 / max(self._widths[:-1]))
 
     def run_epoch(self, rate: float, eta: Matrix) -> None:
         order = self._order()
@@ -144,14 +155,17 @@ class NetworkLearner(Learner):
     def penalty(self) -> float:
         if not (self._l1 or self._l2):
             return 0.0
-        sizes = [np.abs(weights.ravel(), dtype=np.float64) for weights, _ in self._layers]
+        layers = zip(self._layers, self._penalty_units, strict=True)
+        sizes = [unit * np.abs(weights.ravel(), dtype=np.float64) for (weights, _), unit in layers]
         return float(sum(self._l1 * size.sum() + self._l2 * (size @ size) for size in sizes))
 
     def model(self) -> Network:
         first, *middle, last = (
             Layer(weights.T.astype(float), biases.astype(float)) for weights, biases in self._layers
         )
-        stretch = self.sample.to_stretch(np.arange(self._widths[0]), first.weights[None], first.biases[None])
+        stretch = self.sample.to_stretch(
+            np.arange(self._widths[0]), self._gauge * first.weights[None], first.biases[None]
+        )
         last = Layer(self._spread * last.weights, self._spread * last.biases + self.sample.null_intercepts)
         return Network(**vars(stretch), later=(*middle, last))
 

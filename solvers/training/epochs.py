@@ -16,7 +16,7 @@ from solvers.training.record import Record, Trained
 
 # As multiples of the start's excess loss. No model above the first is returned; above the second there is no hope.
 _TOO_HIGH, _HOPELESS = 2.0, 1e8
-_MOST_RETRIES = 100
+_MOST_RETRIES = 40
 _SHORTEST_CALM = 10
 
 
@@ -46,7 +46,7 @@ class _Descent:
             return
         if self._stalled >= self._longest_stall and self._settings.adaptive:
             self.rate, self._lowest, self._stalled = self.rate / 2, self.here.objective, 0
-        for _ in range(_MOST_RETRIES):
+        for retry in range(_MOST_RETRIES):
             reached = self._try_epoch()
             if self.is_within(reached.objective, _TOO_HIGH if self._settings.adaptive else _HOPELESS):
                 self._before, self.here = self.here, reached
@@ -57,7 +57,7 @@ class _Descent:
                 break
             self._learner.point[:], self._since_restart = self.here.point, 0
             self._learner.forget()
-            self.rate /= 2
+            self.rate /= 2 ** (retry + 1)
         raise self.diverged()
 
     def is_within(self, objective: float, multiple: float) -> bool:
@@ -122,6 +122,8 @@ def train(learner: Learner, strength: float, metric: Metric, after_epoch: Callab
             break
     if not descent.is_within(max(best.objective, descent.here.objective), _TOO_HIGH):
         raise descent.diverged()
+    if not np.isfinite(history).all():
+        raise ProblemError("data", "An error overflowed: some rows lie too far from all the others.")
     learner.point[:] = best.point
     return replace(learner.model(), record=Record(np.array(history), best_epoch, converged))
 

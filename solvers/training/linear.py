@@ -71,16 +71,16 @@ class LinearLearner(Learner):
 
     def _run_batches(self, rate: float) -> None:
         sample, order = self.sample, self._order()
-        rows, outcomes = sample.rows[order], self._outcomes.take(order, axis=1)
+        inputs: Any = *self._inputs, self._outcomes.take(order, axis=1), sample.rows[order]
         step, pace = PROXIMAL_STEP if self._proximal else DECAY_STEP, rate * self._unit
         if self.settings.optimizer == "adam":
             step, pace = ADAM_STEP, rate
-        room = np.empty(self._u.shape), np.empty((2, len(sample.y)))
+        coefficients, scratch = np.empty(self._u.shape), np.empty((2, len(sample.y)))
         work = self._state.size + len(sample.y) * self.batch_size * sample.design.stored // sample.design.row_count
         for run in blocks(self.batch_count, _MULTIPLICATIONS_PER_CHECKPOINT // work if self._built_in else 1):
             checkpoint()
             edges, own = self._edges[run.start : run.stop + 1], step if self._built_in else NO_STEP
-            step_through(*self._inputs, outcomes, rows, edges, self._state, *room, own, pace, self._steps)
+            step_through(*inputs, edges, self._state, coefficients, scratch, own, pace, self._steps)
             if self._built_in:
                 self._steps += len(edges) - 1
             else:

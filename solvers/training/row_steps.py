@@ -29,8 +29,7 @@ def by_row(design: Design) -> tuple[FrozenMatrix, Indices, SmallIndices, Vector]
     return DenseDesign(np.empty((0, 0))).x, rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data
 
 
-@intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
+def _typed_prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         pointer, whole = ir.IntType(8).as_pointer(), ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [pointer, whole, whole, whole])
@@ -39,6 +38,9 @@ def _prefetch(_: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.uintp), generate
+
+
+_prefetch = intrinsic(_typed_prefetch)
 
 
 @in_place_kernel
@@ -109,9 +111,9 @@ def step_through(
                         gradient[features[at]] += slope * entries[at]
         for output in range(outputs):
             gradient = state[GRADIENT, output * (count + 1) :]
-            total = gradient[count]
+            pull = gradient[count]
             for feature in range(count):
-                gradient[feature] = (gradient[feature] - total * mean[feature]) * multiple[feature]
+                gradient[feature] = (gradient[feature] - pull * mean[feature]) * multiple[feature]
         if step == ADAM_STEP:
             adam_step(state, rate, steps_before + batch + 1, 0.0)
         elif step != NO_STEP:

@@ -46,18 +46,19 @@ class Scales:
         squares = self._sample.mean_squares
         return float(squares.sum() / max(np.count_nonzero(squares), 1)) or 1.0
 
-    def stiffness(self, batch_size: int) -> float:
-        """The largest eigenvalue to expect of a batch's second moments, the intercept's column included."""
-        count = len(self._sample.rows)
-        whole, one_row = self._extremes
+    def stiffness(self, batch_size: int, multiple: float = 1.0) -> float:
+        """The largest eigenvalue to expect of a batch's second moments: of the features times `multiple`, and a 1."""
+        count, intercept = len(self._sample.rows), float(self._sample.problem.fit_intercept)
+        whole, one_row = (multiple**2 * extreme for extreme in self._extremes)
+        whole, one_row = max(whole, intercept) or 1.0, one_row + intercept
         noise = max(count - batch_size, 0) / (batch_size * max(count - 1, 1))
         return max((1 - noise) * whole + noise * one_row, whole)
 
     @cached_property
     def _extremes(self) -> tuple[float, float]:
-        """That eigenvalue for all rows, and for the worst single row. A tall matrix is judged by some of its rows."""
+        """The features' eigenvalue for all rows, and for the worst single row. Some rows of a tall matrix will do."""
         sample = self._sample
-        count, intercept = sample.design.feature_count, float(sample.problem.fit_intercept)
+        count = sample.design.feature_count
         stride = len(sample.rows) // max(_PROBED_CELLS // count, _FEWEST_PROBED_ROWS)
         some = Sample(sample.problem, sample.rows[:: 1 if sample.design.sparse else stride or 1].copy(), sample.moments)
         columns, means = some.columns(np.arange(count))
@@ -70,5 +71,5 @@ class Scales:
             image = weights * (rows @ direction - means @ direction)
             direction = columns @ image - means * image.sum()
             largest = float(np.linalg.norm(direction))
-        lengths = (rows * rows).sum(axis=1) - 2 * (rows @ means) + means @ means + intercept
-        return max(largest, intercept) or 1.0, float((lengths * weights).max() * len(weights))
+        lengths = (rows * rows).sum(axis=1) - 2 * (rows @ means) + means @ means
+        return largest, float((lengths * weights).max() * len(weights))

@@ -30,7 +30,8 @@ class SlopeForm(NamedTuple):
 
 def slope_form(loss: Loss) -> SlopeForm:
     if isinstance(loss, BoundedSlope):
-        return SlopeForm(CLIPPED, np.hstack([loss.softness, *(loss.slope_range(np.array(y)) for y in (-1.0, 1.0))]))
+        ends = [end for y in (-1.0, 1.0) for end in loss.slope_range(np.array(y))]
+        return SlopeForm(CLIPPED, np.array([loss.softness, *ends]))
     if isinstance(loss, Squared):
         return SlopeForm(CLIPPED, np.array([0.5, -np.inf, np.inf, -np.inf, np.inf]))
     if isinstance(loss, SquaredHinge):

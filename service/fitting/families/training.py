@@ -173,7 +173,7 @@ class _RankedTraining(Training, Ranked):
     pass
 
 
-class _OrderedTraining(Training, Ordered):  # type: ignore[misc]
+class _OrderedTraining(Training, Ordered):
     pass
 
 
