@@ -17,6 +17,7 @@ _DEFAULT_DELTA = 1.345
 
 class Huber(BoundedSlope, SmoothLoss):
     shifts_with_target = True
+    curvature_jumps = True
     softness = 0.5
 
     def __init__(self, huber_delta: float | None) -> None:

@@ -31,7 +31,7 @@ class Trimmed(Loss):
         """The weights of the rows with the least squares, scaled to sum to 1. The last row may be kept in part."""
         count, kept = len(weights), self._kept_count(len(weights))
         if squares.ndim == 1 and (weights == weights[0]).all():
-            shares = np.zeros(count)
+            shares: Floats = np.zeros(count)
             shares[squares.argpartition(kept - 1)[:kept]] = 1 / kept
             return shares
         order, shares = np.argsort(squares), np.empty(squares.shape)

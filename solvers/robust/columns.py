@@ -40,7 +40,7 @@ class WorkingColumns:
             columns, terms = self._rotate(columns, terms)
             self.x = np.empty((len(ones), len(columns) + 1))
             self.x[:, :-1], self.x[:, -1:] = columns.T, ones
-        self.terms = np.hstack([terms, [[0], [0], [-np.inf], [np.inf]]])
+        self.terms = np.column_stack([terms, np.array([0, 0, -np.inf, np.inf])])
 
     def coordinates(self, u: Vector, intercept: float) -> Vector:
         u = u[self._features]
@@ -68,7 +68,7 @@ class WorkingColumns:
         ridged, roots = plain & (terms[L2] > 0), np.sqrt(self._sample.weights)
         shrunk = np.count_nonzero(ridged) > len(roots)
         chosen = ridged if shrunk else plain & ~ridged
-        if not 1 < min(np.count_nonzero(chosen), len(roots)) <= _LARGEST_ROTATION:
+        if not 1 < min(int(chosen.sum()), len(roots)) <= _LARGEST_ROTATION:
             return columns, terms
         scale = terms[L2, chosen] ** -0.5 if shrunk else np.ones(np.count_nonzero(chosen))
         weighted = columns[chosen] * scale[:, None] * roots
@@ -78,7 +78,7 @@ class WorkingColumns:
             values = np.sqrt(squares[kept])
             left = weighted @ (right[:, kept] / values)
         else:
-            left, values, _ = np.linalg.svd(np.linalg.qr(weighted.T, mode="r").T, full_matrices=False)
+            left, values, _ = np.linalg.svd(np.asarray(np.linalg.qr(weighted.T, mode="r")).T, full_matrices=False)
             kept = values > EPSILON * max(*weighted.shape, 64) * values[0]
             left, values = left[:, kept], values[kept]
         self._rotated, self._basis, self._inverse = chosen, left / values * scale[:, None], (left * values).T / scale

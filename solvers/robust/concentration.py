@@ -83,7 +83,10 @@ class Concentration(Subproblem):
     def _concentrate(self, strength: float, trial: _Trial, precision: float) -> _Trial:
         for _ in range(self._effort.limit):
             old, trial = trial, self._step(strength, trial)
-            if old.objective - trial.objective <= precision * trial.objective or (old.weights == trial.weights).all():
+            if (
+                old.objective - trial.objective <= precision * trial.objective + 1e-24 * self._unit**2
+                or (old.weights == trial.weights).all()
+            ):
                 break
         return trial
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -35,22 +34,27 @@ class Multipliers(Algorithm):
         for batch in blocks(len(lambdas), min(25, 2**20 // len(iterate.u))):
             iterates = []
             for strength in lambdas[batch].tolist():
-                iterate = solver.solve(strength, iterate, PATH_PRECISION)
+                iterate = solver.smallest(strength, iterate, PATH_PRECISION)
                 iterates.append(iterate)
             yield stretch_of(sample, iterates)
 
     def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
         solver = _Solver(sample, cast(ElasticNet, sample.penalty), effort)
-        iterate = replace(solver.resume(model), reach=0.01 * solver.unit)
+        iterate = solver.resume(model)
+        # The model does not say what the slopes on the kink were.
+        known = np.abs(iterate.residuals) > 1e-4 * solver.unit
+        iterate = replace(iterate, slopes=iterate.slopes * known, reach=0.01 * solver.unit)
         certificates = []
         for precision in (min(tolerance / 10, 1e-10), 1e-13, 1e-15):
-            iterate = solver.solve(strength, iterate, precision)
+            iterate = solver.smallest(strength, iterate, precision)
             certificates.append(certify(sample, iterate, strength))
             if certificates[-1].meets(tolerance, sample):
                 break
         best = min(certificates, key=lambda certificate: certificate.gap)
-        if strength == 0 or not (solver.penalty.l1 + solver.penalty.l2).any():
+        if strength == 0:
             sample.loss.refuse_separation(sample.y, best.eta)
+        elif sample.loss.has_margin and solver.penalty.unpenalised(len(iterate.u)).any():
+            sample.loss.refuse_separation(sample.y, sample.y - solver.null_model().residuals)
         return best.solution(tolerance, sample)
 
 
@@ -59,6 +63,23 @@ class _Solver(Screening):
 
     def start(self) -> Iterate:
         return replace(super().start(), slopes=cast(BoundedSlope, self.sample.loss).null_slopes(self.sample))
+
+    def smallest(self, strength: float, start: Iterate, precision: float) -> Iterate:
+        """Solves, and where there is no penalty and many models are best, takes the one of least norm."""
+        iterate, loss = self.solve(strength, start, precision), cast(BoundedSlope, self.sample.loss)
+        if strength:
+            return iterate
+        low, high = loss.slope_range(self.sample.y[0])
+        pinning = np.count_nonzero(np.minimum(iterate.slopes - low, high - iterate.slopes) > 1e-9 * (high - low))
+        size = np.count_nonzero(iterate.u) + self.sample.problem.fit_intercept
+        # At a kink, more rows than parameters means ties, and tied rows may all pin the same direction.
+        if pinning == size or (pinning > size and loss.softness):
+            return iterate
+        # Below some strength, a ridge term does nothing but choose among a linear programme's solutions.
+        ridge = replace(self.penalty, l1=0 * iterate.u, l2=np.ones(len(iterate.u)))
+        faint = 1e-6 * float(np.max(high - low) * self.sample.mean_squares.mean()) / self.unit
+        small = _Solver(self.sample, ridge, self.effort).solve(faint, start, EXACT)
+        return self.solve(0.0, replace(small, reach=1e-4 * self.unit), precision)
 
 
 def _null_lambda(sample: Sample, effort: Effort) -> float:
@@ -97,15 +118,16 @@ def certify(sample: Sample, iterate: Iterate, strength: float) -> Certificate:
     objective = float(sample.mean_loss(eta) + strength * penalty.value(u))
     slopes = np.clip(iterate.slopes, *loss.slope_range(sample.y[0]))
     gradient = -sample.correlate(slopes * sample.weights)[None]
-    # The dual asks that the slopes be orthogonal to whatever is unpenalised, which they can only be up to rounding.
-    rounding = 1e-12 * float(np.abs(slopes) @ sample.weights)
-    free = (strength * (penalty.l1 + penalty.l2) == 0) & (np.abs(gradient) <= rounding * np.sqrt(sample.mean_squares))
+    # The dual bounds the slopes' product with each feature, by 0 if it is free, which can only hold up to rounding.
+    rounding, l1 = 1e-12 * float(np.abs(slopes) @ sample.weights), strength * penalty.l1
+    excess = gradient - np.clip(gradient, -l1, l1)
+    excess *= np.abs(excess) <= rounding * np.sqrt(sample.mean_squares)
     imbalance = sample.problem.fit_intercept * abs(float(slopes @ sample.weights))
     # Slopes of zero are always feasible.
     gap = objective
     if imbalance <= rounding:
-        residue = float(np.abs(gradient * u).sum(where=free)) + imbalance * abs(iterate.intercept)
-        for shrink, penalty_gap in penalty.dual_gaps(u, np.where(free, 0, gradient), strength):
+        residue = float(np.abs(excess * u).sum()) + imbalance * abs(iterate.intercept)
+        for shrink, penalty_gap in penalty.dual_gaps(u, gradient - excess, strength):
             rows_gap = float(loss.dual_gap(sample.y, eta, -shrink * slopes[None]) @ sample.weights)
             gap = min(gap, penalty_gap + rows_gap + residue)
     return Certificate(model, eta, objective, max(gap, 0.0), gradient)

@@ -44,7 +44,7 @@ class Screening:
     subproblem: Subproblem
 
     def __init__(self, sample: Sample, penalty: ElasticNet, effort: Effort) -> None:
-        self.sample, self.penalty, self._effort = sample, penalty, effort
+        self.sample, self.penalty, self.effort = sample, penalty, effort
         self.unit, count = typical_residual(sample), sample.design.feature_count
         self._possible = (penalty.lower < 0) | (penalty.upper > 0)
         self._possible &= ~sample.constant | (penalty.lower > 0) | (penalty.upper < 0)
@@ -70,7 +70,7 @@ class Screening:
         if not (free.any() or start.u.any()):
             return start
         lower, upper = (np.where(free, bound, start.u) for bound in (self.penalty.lower, self.penalty.upper))
-        return type(self)(self.sample, no_penalty(len(free), lower, upper), self._effort).solve(0.0, start, EXACT)
+        return type(self)(self.sample, no_penalty(len(free), lower, upper), self.effort).solve(0.0, start, EXACT)
 
     def solve(self, strength: float, start: Iterate, precision: float) -> Iterate:
         iterate, screens = start, self._screens and strength > 0
@@ -78,7 +78,7 @@ class Screening:
             self._load(
                 self._widened(start.u != 0, self.pressure(start), strength) if screens else self._possible, strength
             )
-        for renewal in range(self._effort.limit):
+        for renewal in range(self.effort.limit):
             checkpoint()
             iterate = self.subproblem.solve(strength, iterate, precision)
             if not screens:
@@ -106,14 +106,14 @@ class Screening:
     def _load(self, working: Mask, strength: float) -> None:
         penalty = self.penalty if strength else no_penalty(len(working), self.penalty.lower, self.penalty.upper)
         columns = WorkingColumns(self.sample, np.flatnonzero(working), penalty)
-        self.subproblem = self.subproblem_type(self.sample, columns, self.unit, self._effort)
+        self.subproblem = self.subproblem_type(self.sample, columns, self.unit, self.effort)
         self._working, self._penalised = working, strength > 0
 
     def _widened(self, kept: Mask, pressure: Vector, strength: float) -> Mask:
         """Adds the features under most pressure."""
         kept = kept | self._unscreened
         pressure = np.where(kept | ~self._possible, 0, pressure)
-        room = 20 + len(self.sample.rows) // 200 + np.count_nonzero(kept) // 2
+        room = 20 + len(self.sample.rows) // 200 + np.count_nonzero(kept) // 8
         candidates = np.flatnonzero(pressure > 0.6 * strength)
         kept[candidates[np.argsort(-pressure[candidates], kind="stable")[:room]]] = True
         return kept

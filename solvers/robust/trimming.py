@@ -62,7 +62,7 @@ class Trimming(Algorithm):
     def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
         """Converged means that the model is the best for its rows, and that they are the rows it fits best."""
         loss, search = cast(Trimmed, sample.loss), _Search(sample, cast(ElasticNet, sample.penalty), effort)
-        size = max(np.count_nonzero(model.coefficients), 10)
+        size = max(int(model.used().sum()), 10)
         count = int(np.clip(3e8 / (size * (len(sample.rows) * 10 + size**2)), _PATH_STARTS, _FINAL_STARTS))
         iterate = search.improve(strength, search.resume(model), count, np.random.default_rng([self._seed, 1]))
         iterate = search.solve(strength, iterate, 1e-13)

@@ -10,8 +10,12 @@ LOSSES = {
     "multinomial": {"loss": "multinomial"},
     "poisson": {"loss": "poisson"},
     "squared_hinge": {"loss": "squared_hinge"},
+    "huber": {"loss": "huber", "huber_delta": 1.2},
+    "hinge": {"loss": "hinge"},
+    "absolute": {"loss": "absolute"},
+    "quantile": {"loss": "quantile", "quantile": 0.8},
 }
-SMOOTH_LOSSES = ("squared", "logistic", "multinomial", "poisson", "squared_hinge")
+SMOOTH_LOSSES = ("squared", "logistic", "multinomial", "poisson", "squared_hinge", "huber")
 
 
 def sample(rows=60, columns=8, loss="squared", *, seed=0, weights=False, offset=False, density=1.0, correlation=0.5):

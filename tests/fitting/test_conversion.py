@@ -80,10 +80,16 @@ SCIKIT_LEARN = {
         {"loss": "poisson", "penalty": "ridge"},
         linear_model.PoissonRegressor(alpha=2 * LAMBDA, **TIGHT),
     ),
+    "SVC": ({"loss": "hinge", "penalty": "ridge"}, svm.SVC(kernel="linear", C=1 / (2 * ROWS * LAMBDA), tol=1e-9)),
     "LinearSVC": (
         {"loss": "squared_hinge", "penalty": "ridge", "fit_intercept": False},
         svm.LinearSVC(C=1 / (2 * ROWS * LAMBDA), fit_intercept=False, **TIGHT),
     ),
+    "quantile": (
+        {"loss": "quantile", "penalty": "lasso", "quantile": 0.7},
+        linear_model.QuantileRegressor(quantile=0.7, alpha=LAMBDA),
+    ),
+    "absolute": ({"loss": "absolute", "penalty": "lasso"}, linear_model.QuantileRegressor(alpha=LAMBDA / 2)),
 }
 
 

@@ -37,7 +37,7 @@ def test_sparse_equals_dense(loss, seed, columns, density, weights, **options):
         assert_allclose(model_of(result)[1], model_of(dense)[1], atol=5e-3)
 
 
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "absolute"])
 def test_sparse_data_with_no_penalty_reaches_the_optimum(loss):
     assert_optimal(sample(120, 5, loss, density=0.5, weights=True), sparse=True, loss=loss, penalty="none")
 
