@@ -27,7 +27,7 @@ class Chain(Smoother):
         if alpha:
             values = self._with_l1(lambdas)
         else:
-            values = _denoise(signal.at_kept(signal.y), signal.at_kept(signal.weights), signal.mean, 0, lambdas)
+            values = denoise(signal.at_kept(signal.y), signal.at_kept(signal.weights), signal.mean, 0, lambdas)
             if not signal.complete:
                 values, solved = np.empty((len(lambdas), len(signal.y))), values
                 values[:, signal.kept] = solved
@@ -52,11 +52,11 @@ class Chain(Smoother):
         signal, alpha = self.signal, self.penalty.alpha
         y = np.where(signal.weights > 0, signal.y, 0)
         lambdas = np.minimum(lambdas, 4 * np.abs(signal.weights * y).max() / alpha)
-        above, below = (_denoise(y, signal.weights, signal.mean, side * alpha, lambdas) for side in (1, -1))
+        above, below = (denoise(y, signal.weights, signal.mean, side * alpha, lambdas) for side in (1, -1))
         return np.asarray(np.maximum(above, 0, out=above) + np.minimum(below, 0, out=below))
 
 
-def _denoise(y: Vector, weights: Vector, level: float, pull: float, lambdas: Vector) -> Matrix:
+def denoise(y: Vector, weights: Vector, level: float, pull: float, lambdas: Vector) -> Matrix:
     """Minimises the loss + lambda · (pull · Σu + (1 − |pull|) · Σ|Δu|)."""
     values = np.empty((len(lambdas), len(y)))
     # Only the middle of the queue is ever touched, and the rest takes no memory.

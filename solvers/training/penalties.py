@@ -7,7 +7,7 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.proximal import ProximalPenalty
 from solvers.penalties.tikhonov import Tikhonov
 from solvers.penalties.variation import Fused
-from solvers.signals.chain import _denoise
+from solvers.signals.chain import denoise
 
 
 def prox(penalty: Penalty, u: Matrix, threshold: float) -> Matrix:
@@ -16,7 +16,7 @@ def prox(penalty: Penalty, u: Matrix, threshold: float) -> Matrix:
         return penalty.prox(u, threshold)
     assert isinstance(penalty, Fused)
     halves, price = np.full(u.shape[1], 0.5), np.array([(1 - penalty.alpha) * threshold])
-    flat = np.vstack([_denoise(row, halves, 0.0, 0.0, price) for row in u])
+    flat = np.vstack([denoise(row, halves, 0.0, 0.0, price) for row in u])
     return np.asarray(flat - np.clip(flat, -penalty.alpha * threshold, penalty.alpha * threshold))
 
 
