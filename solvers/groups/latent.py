@@ -103,7 +103,7 @@ class Latent(Algorithm):
     def _waste(self, penalty: GroupLasso, parts: Matrix) -> float:
         """How much more these parts cost than the best ones with the same sums, found by reweighting."""
         members, sizes, weights = self._groups
-        sums = np.stack([np.bincount(members, part)[members] for part in parts])
+        sums: Matrix = np.stack([np.bincount(members, part)[members] for part in parts])
         cost, split = np.inf, sums
         for _ in range(5000):
             checkpoint()

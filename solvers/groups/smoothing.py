@@ -35,7 +35,7 @@ class SmoothedFinish(BlockDescent):
 def solve_smoothed(
     gram: Matrix, slope: Vector, start: Vector, groups: Groups, l1: float, strength: float
 ) -> tuple[Vector, Vector]:
-    """Minimises from a `start` that is close. Returns the point, and a point of the dual ball that balances its slope."""
+    """Minimises from a close `start`. Returns the point, and a point of the dual ball that balances its slope."""
     count = len(start)
     # The L1 term is one more group for each coefficient.
     singles = np.arange(count if l1 else 0)

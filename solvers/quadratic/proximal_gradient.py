@@ -25,8 +25,8 @@ class ProximalGradient(IterativeMinimiser):
         self._prox, self._effort = prox, effort
         probe = np.cos(np.arange(hessian.size))
         self._curvature = max(float(probe @ hessian.times(probe) / (probe @ probe or 1)), 0.0) or 1.0
-        # Restarts come about every √(condition number) steps, which tells how far a short step is from the end.
-        self._longest_run = 3
+        # Restarts come about every 4√(condition number) steps, which tells how far a short step is from the end.
+        self._longest_run = 16
 
     def descend(
         self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
@@ -49,7 +49,7 @@ class ProximalGradient(IterativeMinimiser):
             self._effort.steps += 1
             self._longest_run = max(self._longest_run, run)
             lost_in_rounding = step @ step <= 1e-30 * (new @ new)
-            if lost_in_rounding or gain * self._longest_run**2 <= max(slack, share * gained):
+            if lost_in_rounding or gain * (self._longest_run / 4) ** 2 <= max(slack, share * gained):
                 return True
             if step @ stride < 0:
                 run, new_slope = 0, gradient + self._times(point - anchor)
