@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, FilePath, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from service.limits import GIBIBYTE, MEBIBYTE, Limits
@@ -33,6 +33,15 @@ class Settings(BaseSettings, Limits):
     stall_seconds: PositiveFloat = 30
     drain_seconds: NonNegativeInt = 20
     retention_seconds: PositiveFloat | None = None
+
+    database_url: SecretStr | None = None
+    lease_seconds: Annotated[float, Field(ge=1)] = 30
+
+    dask: str | None = None
+    dask_tls_ca_file: FilePath | None = None
+    dask_tls_cert: FilePath | None = None
+    dask_tls_key: FilePath | None = None
+    dask_cache_bytes: NonNegativeInt = 16 * GIBIBYTE
 
     @property
     def limits(self) -> Limits:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from service.engines.shares import Shares
 from service.engines.tasks import Task
 
 OnProgress = Callable[[float], None]
@@ -12,6 +13,14 @@ class Engine(Protocol):
     @property
     def ready(self) -> bool:
         """Whether a task would run without waiting for kernels to compile."""
+
+    @property
+    def why_not_ready(self) -> str | None:
+        """None once there are warm workers. Anyone may read it, so it names no address."""
+
+    @property
+    def shares(self) -> Shares:
+        """Of the workers that there are now."""
 
     async def run(self, task: Task, tenant: str, on_progress: OnProgress | None = None) -> bytes:
         """Waits for a worker, taking turns between tenants, and returns its answer or raises ServiceError.

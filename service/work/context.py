@@ -18,3 +18,5 @@ class Context:
     datasets: Path | None = None
     # Waits until the call may hold this many bytes in all; raises if it never may.
     wait_for_memory: Callable[[int], None] = lambda _: None
+    # Brings a stored dataset's or job's folder to this machine, if it exists and is kept on another.
+    fetch: Callable[[Path], None] = lambda _: None

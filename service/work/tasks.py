@@ -44,8 +44,12 @@ def _read(body: Body, context: Context) -> bytes:
 
 
 def _job_model(jobs: Path, context: Context, job_id: str) -> str:
-    if not is_id(job_id) or not (jobs / job_id).is_dir():
-        raise ProblemError("job_id", "There is no such job.", "job_not_found")
+    not_found = ProblemError("job_id", "There is no such job.", "job_not_found")
+    if not is_id(job_id):
+        raise not_found
+    context.fetch(jobs / job_id)
+    if not (jobs / job_id).is_dir():
+        raise not_found
     try:
         model: str = orjson.loads(_read(jobs / job_id / RESULT_FILE, context))["model"]
     except FileNotFoundError:

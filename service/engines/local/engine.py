@@ -28,6 +28,7 @@ _RESPAWN_PAUSE_SECONDS = 1
 class LocalEngine:
     def __init__(self, settings: Settings, shares: Shares, metrics: Metrics, performer: str) -> None:
         self._settings = settings
+        self.shares = shares
         self._size = shares.workers
         self._metrics = metrics
         self._performer = performer
@@ -58,6 +59,10 @@ class LocalEngine:
     @property
     def ready(self) -> bool:
         return self._started and bool(self._warm)
+
+    @property
+    def why_not_ready(self) -> str | None:
+        return None if self._started and self._warm else "The workers are warming up."
 
     async def run(self, task: Task, tenant: str, on_progress: OnProgress | None = None) -> bytes:
         while True:
