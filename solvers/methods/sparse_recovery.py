@@ -82,6 +82,7 @@ METHODS = [
         _best_subset,
         ("squared", "logistic"),
         {"subset": None},
+        criteria=("ebic",),
         family="subsets",
         sparse=True,
         drops_first_level=True,

@@ -7,6 +7,7 @@ the residuals of what it gave. The model that is returned is checked against eve
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from math import comb, log
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -26,6 +27,7 @@ from solvers.recovery.logistic_pool import LogisticPool
 from solvers.recovery.pools import Pool, SquaredPool, Subsets
 from solvers.sample import Sample
 from solvers.selection.choice import first_best
+from solvers.selection.criteria import criterion_along
 
 _POOL, _RENEWALS, _CHECKS = 300, 3, 20
 # A fold's subsets come with no claim, so it spends only this share of the budget of nodes.
@@ -100,6 +102,14 @@ class BestSubset(Algorithm):
         if not self._ridge:
             return float(np.count_nonzero(model.coefficients))
         return WorkingSet().degrees_of_freedom(_on_subset(sample, model), self._ridge, model)
+
+    def criterion(self, name: str, sample: Sample, lambdas: Vector, stretch: Stretch) -> list[float] | None:
+        """`ebic` is `mdl` with the full price of naming each feature, however many are in already."""
+        if name != "ebic":
+            return None
+        count, sizes = sample.design.feature_count, stretch.used().sum(axis=1).tolist()
+        values = criterion_along("mdl", self, sample, lambdas, stretch)
+        return [value + 2 * (k * log(count) - log(comb(count, k))) for value, k in zip(values, sizes, strict=True)]
 
     def _refit(self, sample: Sample, model: Stretch, tolerance: float, effort: Effort) -> Solution:
         if cast(SmoothLoss, sample.loss).quadratic or not len(model.features):

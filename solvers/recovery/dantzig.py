@@ -34,7 +34,7 @@ class Dantzig(Algorithm):
         """Stops short of large models, which take most of the pivots. The lasso tells cheaply where they begin."""
         grid = geometric_grid(sample, float(np.abs(_correlations(sample, sample.null_eta)).max()), 2.0, length)
         rows, done = len(sample.rows), 0
-        most = min(max(rows // 2, 200), 2 * LARGEST_SUPPORT // 3)
+        most = min(max(rows // 2, 200), 500)
         if most < min(rows, sample.design.feature_count):
             probes = np.geomspace(grid[0], grid[-1], 40)
             for stretch in WorkingSet().path(sample, probes, Effort(effort.limit)):

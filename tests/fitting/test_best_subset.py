@@ -74,6 +74,14 @@ def test_a_criterion_compares_the_best_subset_of_each_size(seed, select):
     assert_allclose(solve(tangled(seed), penalty="l0", select=select)["coefficients"], bests[size][2], rtol=1e-6)
 
 
+def test_the_extended_bic_charges_each_feature_alike():
+    losses, sizes = np.array([best[0] for best in best_of_each_size(0)]), np.arange(10)
+    expected = criterion("bic", losses, sizes, 40, 9) + 2 * sizes * np.log(9)
+    result = solve(tangled(0), penalty="l0", select="ebic")
+    assert_allclose(along_path(result, "criterion"), expected)
+    assert result["subset_size"] == expected.argmin()
+
+
 @pytest.mark.parametrize("nested", [False, True])
 def test_validation_searches_again_in_every_fold(nested):
     data, folds = tangled(1, columns=6), shuffled_folds(40, 4)

@@ -55,7 +55,7 @@ class Subsets(Linear):
         if self.spec.path_length:
             return min(self.spec.path_length, features + 1, LARGEST_SUPPORT + 1)
         largest = _TALL_SIZES if 4 * features <= 3 * rows else min(rows // 2, _WIDE_SIZES)
-        if self.spec.select == "mdl" and rows < 2 * features:
+        if self.spec.select in ("mdl", "ebic") and rows < 2 * features:
             largest = int(rows / (2 * log(max(rows, 2))))
         most = _TALL_SIZES if self.target.loss.name == "squared" else _LOGISTIC_SIZES
         return min(max(min(largest, features, most), 1) + 1, self.context.limits.max_path_length)
