@@ -49,9 +49,9 @@ def read_edges(text: bytes | memoryview) -> NDArray[Any]:
 def _pieces(text: bytes | memoryview) -> Iterator[bytes]:
     start = 1
     while between := _BETWEEN_EDGES.search(text, start + _PIECE):
-        yield b"[%b]" % text[start : between.start() + 1]
+        yield b"".join((b"[", text[start : between.start() + 1], b"]"))
         start = between.end()
-    yield b"[%b" % text[start:]
+    yield b"[" + text[start:]
 
 
 def _refusal(error: ValidationError, earlier: int) -> ProblemError:

@@ -4,8 +4,8 @@ That flow is a feasible point of the dual, and its energy is the duality gap.
 """
 
 import numpy as np
-from scipy.sparse import csr_array, triu
-from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
+from scipy.sparse import triu
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import in_place_kernel
@@ -16,16 +16,11 @@ class Forest:
     """Of the heaviest edges."""
 
     def __init__(self, graph: Graph) -> None:
-        size = graph.size
         edges = minimum_spanning_tree(-triu(graph.weights, format="csr"), overwrite=True).tocoo()
-        self.component_count, self.components = connected_components(edges, directed=False)
-        # One more node, joined to every tree, lets a single search order them all.
-        roots = np.empty(self.component_count, np.int32)
-        roots[self.components] = np.arange(size)
-        ends = np.append(edges.row, np.full_like(roots, size)), np.append(edges.col, roots)
-        order, parents = breadth_first_order(csr_array((np.ones(size), ends), (size + 1, size + 1)), size, False)
-        self._leaves_first, self._parents = order[:0:-1].astype(np.int64), parents.astype(np.int64)
-        self._weights = np.zeros(size)
+        order, parents, self.components = Graph.of_edges(graph.size, edges.row, edges.col, edges.data).search()
+        self.component_count = int(self.components.max()) + 1
+        self._leaves_first, self._parents = order[::-1].astype(np.int64), parents.astype(np.int64)
+        self._weights = np.zeros(graph.size)
         self._weights[np.where(parents[edges.row] == edges.col, edges.row, edges.col)] = -edges.data
 
     def gap(self, ground: Vector, residual: Matrix) -> float:

@@ -20,7 +20,7 @@ class Labels:
 
     def __init__(self, sample: Sample) -> None:
         self.penalty = cast(Laplacian, sample.penalty)
-        self.rows, self.nodes, self.weights = sample.rows, self.penalty.labelled[sample.rows], sample.weights
+        self.rows, self.nodes, self.weights = sample.rows, self.penalty.labelled_places[sample.rows], sample.weights
         self.level, self.spread = sample.y[:, :1], float(np.ptp(sample.y, axis=1).max()) or 1.0
         self.y = np.ascontiguousarray((sample.y - self.level).T) / self.spread
         forest = self.penalty.forest

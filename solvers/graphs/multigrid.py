@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from pyamg.aggregation import standard_aggregation
-from scipy.sparse import csr_array, diags_array, triu
+from scipy.sparse import csr_array, triu, vstack
 
-from solvers.arrays import Matrix, Vector
+from solvers.arrays import Mask, Matrix, Vector, blocks
 from solvers.compiled import in_place_kernel
 from solvers.graphs.elimination import Factor
 from solvers.graphs.graph import Graph
@@ -18,10 +18,13 @@ from solvers.runtime import checkpoint
 
 _COARSEST = 200
 # An edge this share of its node's heaviest, or more, may join two nodes into one.
-_STRONG = 0.1
+_STRONG = 0.25
 _DAMPING = 0.75
+_EDGES_AT_ONCE = 2**19
 # Ground for the preconditioner alone, as a share of the degree. It keeps rounding from being amplified without limit.
 _LEAK = 1e-24
+# A column whose error has not halved in this many steps is down to rounding, and is given up.
+_PATIENCE = 100
 
 
 class Hierarchy:
@@ -32,37 +35,68 @@ class Hierarchy:
         self.interpolations: list[Any] = []
         while graph.size > _COARSEST:
             checkpoint()
-            strong = _strong_edges(graph)
-            membership = standard_aggregation(strong)[0].astype(np.float64)
-            laplacian = (diags_array(graph.degrees) - graph.weights).tocsr()
-            interpolation = _interpolation(laplacian, strong, membership)
-            checkpoint()
-            upper = triu(interpolation.T.tocsr() @ laplacian @ interpolation, 1)
-            graph = Graph.of_edges(upper.shape[0], upper.row, upper.col, -upper.data)
+            membership, interpolation = _aggregate(graph)
+            graph = _coarser(graph, interpolation)
             self.graphs.append(graph)
             self.memberships.append(membership)
             self.interpolations.append(interpolation)
         self.coarsest = graph.weights.toarray()
 
 
-def _strong_edges(graph: Graph) -> Any:
-    weights = graph.weights
-    heaviest = np.repeat(weights.max(axis=1).toarray(), np.diff(weights.indptr))
-    strong = weights.copy()
-    strong.data[strong.data < _STRONG * heaviest] = 0
-    strong.eliminate_zeros()
-    return strong
-
-
-def _interpolation(laplacian: Any, strong: Any, membership: Any) -> Any:
-    """Smoothed, unless a sample shows that the coarser graph would fill in, as those of networks with hubs do."""
-    totals = strong.sum(axis=1)
-    smoothed = diags_array(_DAMPING / np.where(totals > 0, totals, 1)) @ (strong @ membership)
-    smoothed += (1 - _DAMPING) * membership
+def _aggregate(graph: Graph) -> tuple[Any, Any]:
+    """Interpolation is smoothed, unless a sample shows that the coarser graph would fill in, as a network's does."""
+    strong, merging = _strong_edges(graph)
+    membership = standard_aggregation(_only(graph.weights, merging))[0].astype(np.float64)
+    checkpoint()
+    smoothed = _smoothed(_only(graph.weights, strong), membership)
     count = membership.shape[1]
-    sample = csr_array(smoothed[:, np.arange(0, count, 1 + count // 200)].T) @ laplacian
-    allowed = laplacian.nnz * sample.shape[0] / count
-    return smoothed if sample.nnz <= 2 * allowed and (sample @ smoothed).nnz <= allowed else membership
+    sample = _times_laplacian(smoothed[:, np.arange(0, count, 1 + count // 200)].T.tocsr(), graph)
+    allowed = (graph.weights.nnz + graph.size) * sample.shape[0] / count
+    return membership, smoothed if sample.nnz <= 2 * allowed and (sample @ smoothed).nnz <= allowed else membership
+
+
+def _strong_edges(graph: Graph) -> tuple[Mask, Mask]:
+    """The edges that a node takes its value from, and those along which it may be merged.
+
+    It merges where the edge is strong for both ends, or is its heaviest. So a weak node never ties two clusters.
+    """
+    weights, counts = graph.weights, np.diff(graph.weights.indptr)
+    heaviest = weights.max(axis=1).toarray()
+    strong = weights.data >= np.repeat(_STRONG * heaviest, counts)
+    merging = strong & (weights.data >= (_STRONG * heaviest)[weights.indices])
+    ties = np.flatnonzero(weights.data == np.repeat(heaviest, counts))
+    merging[ties[np.searchsorted(ties, weights.indptr[:-1][counts > 0])]] = True
+    return strong, merging
+
+
+def _only(weights: Any, kept: Mask) -> Any:
+    some = weights.copy()
+    some.data *= kept
+    some.eliminate_zeros()
+    return some
+
+
+def _smoothed(strong: Any, membership: Any) -> Any:
+    """One damped Jacobi step. It overwrites `strong`, which is as large as the graph."""
+    strong.data /= np.repeat(strong.sum(axis=1) / _DAMPING, np.diff(strong.indptr))
+    strong = strong @ membership
+    return strong + (1 - _DAMPING) * membership
+
+
+def _times_laplacian(rows: Any, graph: Graph) -> Any:
+    own = csr_array((rows.data * graph.degrees[rows.indices], rows.indices, rows.indptr), rows.shape)
+    return own - rows @ graph.weights
+
+
+def _coarser(graph: Graph, interpolation: Any) -> Graph:
+    """The graph whose Laplacian is PᵀLP. Some of its weights may be negative."""
+    restriction, parts = interpolation.T.tocsr(), []
+    for block in blocks(restriction.shape[0], 1 + restriction.shape[0] * _EDGES_AT_ONCE // (graph.weights.nnz + 1)):
+        checkpoint()
+        parts.append(-triu(_times_laplacian(restriction[block], graph) @ interpolation, block.start + 1, "csr"))
+    upper = vstack(parts, "csr")
+    parts.clear()
+    return Graph(upper + upper.T)
 
 
 class System:
@@ -93,8 +127,11 @@ class System:
         direction = self.estimate(residual)
         energies = column_products(residual, direction)
         goals, ones = np.maximum(reduction * energies, enough), np.ones(len(energies))
-        for _ in range(effort.limit):
+        mark = np.full(len(energies), np.inf)
+        for step in range(effort.limit):
             checkpoint()
+            if not step % _PATIENCE:
+                energies[energies > mark / 2], mark = 0, energies.copy()
             if not (active := energies > goals).any():
                 break
             effort.steps += 1

@@ -5,28 +5,39 @@ from scipy.spatial import KDTree
 
 from solvers.arrays import Floats, Indices, Matrix, SingleOrDoubleMatrix, Vector, blocks
 from solvers.compiled import in_place_kernel
+from solvers.graphs.graph import Graph
 from solvers.runtime import checkpoint, parallel_map
 
 # With more features than this, a tree prunes too little to beat matrix products.
 _MOST_FOR_A_TREE = 7
 _QUERIES_PER_TILE, _POINTS_PER_TILE, _RUN = 256, 1024, 64
-_DECAY = 4.0
+_DECAY, _FAINTEST = 4.0, 1e-6
 
 
-def weighted_neighbours(points: Matrix, count: int, queries: Matrix | None = None) -> tuple[Floats, Matrix]:
-    """Queries × count: positions in `points`, and their weights. Without queries, each point's other points.
+def weighted_neighbours(points: Matrix, count: int, queries: Matrix) -> tuple[Floats, Matrix]:
+    """Queries × count: positions in `points`, and their weights."""
+    positions, squares = _nearest(points, queries, count)
+    return positions, _weights(squares)
 
-    A weight is exp(−4d²/σ²), where σ is the distance to the last neighbour. So none underflows, however far away.
-    """
-    if queries is None:
-        positions, squares = _nearest(points, points, count + 1)
-        itself = positions == np.arange(len(points))[:, None]
-        # A point with many copies may not have been found among them.
-        itself[:, -1] |= ~itself.any(axis=1)
-        positions, squares = (found[~itself].reshape(len(points), count) for found in (positions, squares))
-    else:
-        positions, squares = _nearest(points, queries, count)
-    return positions, np.exp(-_DECAY * squares / np.where(squares[:, -1:] > 0, squares[:, -1:], 1))
+
+def neighbour_graph(points: Matrix, count: int) -> Graph:
+    """Each point gives half its weight to each neighbour, and less where points are sparse, as between clusters."""
+    size = len(points)
+    positions, squares = _nearest(points, points, count + 1)
+    itself = positions == np.arange(size)[:, None]
+    # A point with many copies may not have been found among them.
+    itself[:, -1] |= ~itself.any(axis=1)
+    squares = squares[~itself].reshape(size, count)
+    weights, reach = _weights(squares) / 2, squares[:, -1:]
+    if reach.any():
+        usual = np.median(reach[reach > 0])
+        weights *= np.maximum(usual / np.maximum(reach, usual), _FAINTEST)
+    return Graph.of_edges(size, np.repeat(np.arange(size), count), positions[~itself], weights.ravel())
+
+
+def _weights(squares: Matrix) -> Matrix:
+    """The bandwidth is the distance to the last neighbour, so no weight underflows, however far out a point is."""
+    return np.asarray(np.exp(-_DECAY * squares / np.where(squares[:, -1:] > 0, squares[:, -1:], 1)))
 
 
 def _nearest(points: Matrix, queries: Matrix, count: int) -> tuple[Floats, Matrix]:

@@ -12,14 +12,14 @@ from solvers.quadratic.minimiser import Effort
 from solvers.runtime import checkpoint, parallel_map
 
 # Errors in energy, as shares: of a solution that others are built from, and of one that is only scored.
-_EXACT, _SOLVED, _CLOSE = 1e-18, 1e-9, 1e-8
+_EXACT, _SOLVED, _CLOSE = 1e-17, 1e-9, 1e-8
 # Projection serves lambdas within this factor of the path's middle, and spans no wider than this between checks.
 _PROJECTED_RANGE, _WIDEST_SPAN = 1e6, 100
 
 
 def among_labelled(penalty: Laplacian, max_iterations: int) -> Matrix:
     """The weights of a graph on the labelled nodes alone, whose penalty is the least that the whole graph's can be."""
-    graph, nodes, components = penalty.graph, penalty.labelled, penalty.forest.components
+    graph, nodes, components = penalty.graph, penalty.labelled_places, penalty.forest.components
     ground = np.isin(components, components[nodes], invert=True).astype(float)
     ground[nodes] = HELD
     system, adjacent = System(penalty.hierarchy, ground), graph.weights[nodes]
@@ -41,7 +41,7 @@ def among_labelled(penalty: Laplacian, max_iterations: int) -> Matrix:
 
 def spectral_path(labels: Labels, weights: Matrix, hidden: Indices, lambdas: Vector) -> Floats:
     """From `among_labelled`, with one eigendecomposition."""
-    components = labels.penalty.forest.components[labels.penalty.labelled[hidden]]
+    components = labels.penalty.forest.components[labels.penalty.labelled_places[hidden]]
     reached = labels.reached[components]
     reduced, mixes = without_nodes(weights, hidden[reached], labels.rows)
     roots = np.sqrt(np.maximum(labels.weights, 1e-200))[:, None]
@@ -61,7 +61,7 @@ class ProjectedPath:
 
     def __init__(self, labels: Labels, hidden: Indices, lambdas: Vector, effort: Effort) -> None:
         self._labels, self._lambdas, self._effort = labels, lambdas, effort
-        self._hidden = labels.penalty.labelled[hidden]
+        self._hidden = labels.penalty.labelled_places[hidden]
         self._means = labels.means[labels.penalty.forest.components]
         # The lambda whose energy is the inner product.
         self._middle = float(lambdas[(np.count_nonzero(lambdas) - 1) // 2])
@@ -95,16 +95,13 @@ class ProjectedPath:
         system = labels.system(strength)
         values = self._project(np.array([strength]), slice(None))[0] if near and self._basis else labels.start(system)
         while True:
-            state, before = labels.assess(system, values), self._effort.steps
+            state = labels.assess(system, values)
             scale = state.energy / values.shape[1]
             if column_products(state.residual, system.estimate(state.residual)).max() <= _CLOSE * scale:
                 break
             values += system.solve(state.residual, 0, self._effort, _SOLVED * scale)
             # The goal was a share of the energy at the start, and stands unless that has fallen far.
-            if (
-                self._effort.steps - before == self._effort.limit
-                or labels.assess(system, values).energy >= state.energy / 10
-            ):
+            if labels.assess(system, values).energy >= state.energy / 10:
                 break
         if near and (self._effort.steps > steps or not self._basis):
             self._extend(values - self._means)

@@ -10,9 +10,9 @@ from solvers.caching import cached_property
 from solvers.graphs.forest import Forest
 from solvers.graphs.graph import Graph
 from solvers.graphs.multigrid import Hierarchy, column_products
-from solvers.graphs.neighbours import weighted_neighbours
+from solvers.graphs.neighbours import neighbour_graph, weighted_neighbours
 from solvers.penalties.base import Penalty
-from solvers.sample import _LEVEL_SCALE
+from solvers.sample import LEVEL_SCALE
 
 # As a share of the heaviest edge. Anything lighter would underflow in the sums.
 _LIGHTEST = 1e-250
@@ -38,7 +38,7 @@ class Space:
         scale = np.full(len(origin), ranges.max())
         if standardize:
             scale = ranges * (points / np.where(varies, ranges, 1)).std(axis=0)
-            scale[level_features] = _LEVEL_SCALE
+            scale[level_features] = LEVEL_SCALE
         multiple = varies / np.where(varies, scale, 1)
         points *= multiple
         return cls(points, origin, multiple, neighbours)
@@ -74,15 +74,29 @@ class Laplacian(Penalty):
         return 1.0 if self.edges is None else float(self.edges["weight"].max()) or 1.0
 
     @cached_property
+    def _arranged(self) -> tuple[Graph, Floats]:
+        return self._as_numbered().rearranged()
+
+    @property
     def graph(self) -> Graph:
+        return self._arranged[0]
+
+    @property
+    def places(self) -> Floats:
+        """Each node's position in `graph`."""
+        return self._arranged[1]
+
+    @cached_property
+    def labelled_places(self) -> Indices:
+        return self.places[self.labelled].astype(np.int64)
+
+    def _as_numbered(self) -> Graph:
         if (edges := self.edges) is not None:
             edges = edges[(edges["weight"] > 0) & (edges["source"] != edges["target"])]
             weights = np.maximum(edges["weight"] / self.unit, _LIGHTEST)
             return Graph.of_edges(self.node_count, edges["source"], edges["target"], weights)
         assert self.space is not None
-        targets, weights = weighted_neighbours(self.space.points, self.space.neighbours)
-        sources = np.repeat(np.arange(self.node_count), self.space.neighbours)
-        return Graph.of_edges(self.node_count, sources, targets.ravel(), weights.ravel() / 2)
+        return neighbour_graph(self.space.points, self.space.neighbours)
 
     @cached_property
     def forest(self) -> Forest:
@@ -93,6 +107,6 @@ class Laplacian(Penalty):
         return Hierarchy(self.graph)
 
     def value(self, u: Floats) -> Floats:
-        """`u` is outputs × nodes."""
+        """`u` is outputs × nodes, in the order of `graph`."""
         values = np.ascontiguousarray((u - u[:, :1]).T)
         return np.asarray(self.unit * max(column_products(values, self.graph.product(values)).sum(), 0))

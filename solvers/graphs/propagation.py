@@ -14,7 +14,7 @@ from solvers.graphs.paths import ProjectedPath, among_labelled, spectral_path
 from solvers.graphs.penalty import Laplacian, Space
 from solvers.path import Inputs, Solution, Stretch
 from solvers.quadratic.minimiser import Effort
-from solvers.runtime import parallel_map
+from solvers.runtime import checkpoint
 from solvers.sample import Sample
 
 _MOST_ROUNDS = 8
@@ -49,7 +49,9 @@ class NodeValues(HiddenValues):
 
 def build_graph(penalty: Laplacian, reduces: bool, max_iterations: int) -> None:
     """What all folds share, made before they start and while every core is free."""
-    parallel_map(lambda part: getattr(penalty, part), ["hierarchy", "forest"], 40 * penalty.graph.weights.nnz)
+    for part in ("labelled_places", "forest", "hierarchy"):
+        checkpoint()
+        getattr(penalty, part)
     if reduces:
         penalty.among_labelled = among_labelled(penalty, max_iterations)
 
@@ -66,8 +68,8 @@ class Propagation(Algorithm):
         explained = column_products(load, labels.system(1e12 * balance / unit).estimate(load)).sum()
         variance = float(np.vdot(load[labels.nodes], labels.deviations))
         top = 100 * max(explained / variance if variance else 0, balance)
-        ends = np.clip([top / unit, 0.01 * balance / unit], 1e-300, 1e150)
-        return np.append(np.geomspace(*ends, length - 1), 0.0)
+        first, last = np.clip([top / unit, 0.01 * balance / unit], 1e-300, 1e150)
+        return np.append(np.geomspace(first, last, length - 1), 0.0)
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         hidden = np.setdiff1d(np.flatnonzero(sample.problem.data.weights), sample.rows, assume_unique=True)
@@ -92,10 +94,12 @@ class Propagation(Algorithm):
             state = labels.assess(system, values)
             gap = min(penalty.forest.gap(system.ground, state.residual), state.energy)
             goal = tolerance * (state.energy - gap)
-            if gap <= goal or not remaining or own.steps >= effort.limit:
+            # Faintly linked nodes hardly show in the objective, so the values must have settled too.
+            is_done = gap <= goal and np.abs(system.estimate(state.residual)).max() <= tolerance**0.5 / 10
+            if is_done or not remaining or own.steps >= effort.limit:
                 break
             if own.steps:
-                reduction = max(0.05 * goal / gap, tolerance)
+                reduction = max(0.05 * goal / gap, tolerance) if gap > goal else 1e-4
             own.limit = effort.limit - own.steps
             values += system.solve(state.residual, reduction, own)
             # The optimum lies within the labels' range, and moving there only lowers the objective.
@@ -107,9 +111,9 @@ class Propagation(Algorithm):
             fitted[:, labels.nodes] = sample.y
         eta, roughness = fitted[:, labels.nodes], float(penalty.value(fitted))
         roughness_gap = gap * penalty.unit * labels.spread * labels.spread
-        unreachable = np.flatnonzero(~labels.reached[penalty.forest.components])
+        unreachable = np.flatnonzero(~labels.reached[penalty.forest.components[penalty.places]])
         return Solution(
-            NodeValues(model.features, fitted[None], model.intercepts, penalty.space),
+            NodeValues(model.features, fitted.take(penalty.places, axis=1)[None], model.intercepts, penalty.space),
             float(sample.mean_loss(eta)) + strength * roughness,
             eta,
             converged=gap <= goal,

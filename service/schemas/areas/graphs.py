@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, FiniteFloat, with_config
 from typing_extensions import TypedDict
 
 from service.schemas.base import Reply, Request
-from service.schemas.data import _array_of
+from service.schemas.data import array_of
 from service.schemas.example_data import X, example
 from service.schemas.numbers import Magnitude, Position
 
@@ -30,7 +30,7 @@ class GraphOptions(Request):
 
     neighbors: Annotated[int, Field(ge=1, le=1000)] | None = None
     """How many nearest rows each row is joined to, and each new row is predicted from. By default 10."""
-    edges: Annotated[NDArray[Any], _array_of(list[Edge], np.object_)] | None = None
+    edges: Annotated[NDArray[Any], array_of(list[Edge], np.object_)] | None = None
     """The graph itself, with each edge once. A number past the last row adds unlabelled nodes. `spec` omits it."""
 
 
