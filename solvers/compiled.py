@@ -32,7 +32,11 @@ def inlined(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """For functions that only kernels call. The cache notices an edit only in the calling kernel's own file."""
-    return cast(Function, njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    dispatcher = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    template_for = dispatcher.get_call_template
+    # Otherwise it is compiled again for each constant that it is passed, and for each counter's first value.
+    dispatcher.get_call_template = lambda given, named: template_for(tuple(map(types.unliteral, given)), named)
+    return cast(Function, dispatcher)
 
 
 def _numba_types(hint: Any) -> list[Any]:

@@ -48,10 +48,10 @@ class BlockDescent(Minimiser):
 @subroutine
 def _solve(system: Matrix, right: Vector) -> bool:
     size = len(right)
-    if not blas.factorise(system, size - size, size):
+    if not blas.factorise(system, 0, size):
         return False
     for transposed in (True, False):
-        blas.solve_triangle(system, size - size, size, right, transposed)
+        blas.solve_triangle(system, 0, size, right, transposed)
     return True
 
 
@@ -78,7 +78,7 @@ def _newton(layout: Layout, state: State, direction: Vector) -> float:
                 for other in range(place, size):
                     system[place, other] = matrix[j, chosen[other]]
         if factored:
-            blas.row_products(roots, size - size, size, system)
+            blas.row_products(roots, 0, size, system)
         for group in range(len(weights)):
             squares = 0.0
             for entry in range(starts[group], starts[group + 1]):
@@ -175,7 +175,8 @@ def _minimise(
                     steps += 1
                     break
                 rate = max(rate, min(swept / last_gain, 0.999)) if last_gain > 0 and turn > 1 else rate
-                slowest = max(rate, memory[_RATE], 0.5)
+                # Until the sweeps have shrunk a good deal, they say little about how much is left.
+                slowest = max(rate, memory[_RATE], 0.999 if swept > 1e-3 * gained else 0.5)
                 finished = still or (turn >= 3 and swept * slowest / (1 - slowest) <= slack)
                 gain, last_gain = gain + swept, swept
                 # In sweeps, what a few Newton steps cost.

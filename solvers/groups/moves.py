@@ -163,7 +163,7 @@ def leap(layout: Layout, state: State, direction: Vector, tries: int, scratch: S
                 first_stop = min(first_stop, -squares / along)
                 for entry in range(starts[group], starts[group + 1]):
                     trial[members[entry]] = 0.0
-        rise, moved = strength * _growth(layout, count - count, len(weights), u, trial), 0
+        rise, moved = strength * _growth(layout, 0, len(weights), u, trial), 0
         for j in range(count):
             if trial[j] != u[j]:
                 rows[moved], changes[moved], moved = j, trial[j] - u[j], moved + 1

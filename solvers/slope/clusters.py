@@ -153,7 +153,7 @@ def _minimise(
                 jitter[rank] *= 100
         for position in range(end):
             pull[position] = excess[members[position]]
-        blas.solve_triangle(factor, size - size, end, pull, rounds >= 0)
+        blas.solve_triangle(factor, 0, end, pull, True)
         for rank in range(count):
             excess[rank] = gaps[rank]
         size = end = _descend(terms, factor, members, end, pull, is_open, gaps)
@@ -163,7 +163,7 @@ def _minimise(
             keys[j], u[j] = signs[j] * height - u[j], signs[j] * height
             bias += jitter[rank] * (gaps[rank] - excess[rank]) * (gaps[rank] - excess[rank])
             still = still and keys[j] == 0
-        _follow(matrix, factored, keys, is_open, size - size, gradient)
+        _follow(matrix, factored, keys, is_open, 0, gradient)
         rounds, work, biased = rounds + 1, work + size**3 // 8 + (3 * matrix.shape[1] + 100) * count, bias > slack
         if still and rounds > 1:
             return True, rounds, size, factor
