@@ -49,7 +49,9 @@ class ProximalGradient(IterativeMinimiser):
             self._effort.steps += 1
             self._longest_run = max(self._longest_run, run)
             lost_in_rounding = step @ step <= 1e-30 * (new @ new)
-            if lost_in_rounding or gain * (self._longest_run / 4) ** 2 <= max(slack, share * gained):
+            # Until the steps have shrunk a good deal, they say little about how much is left.
+            condition = max((self._longest_run / 4) ** 2, 1e4 if gain > 1e-3 * gained else 1)
+            if lost_in_rounding or gain * condition <= max(slack, share * gained):
                 return True
             if step @ stride < 0:
                 run, new_slope = 0, gradient + self._times(point - anchor)

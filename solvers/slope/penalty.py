@@ -14,8 +14,8 @@ from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.quadratic.proximal_gradient import ProximalGradientFirst
 from solvers.slope.clusters import TIED, ClusterActiveSet
 
-# With more clusters than this, so many change places between two lambdas that proximal steps sort them out sooner.
-_FEW_CLUSTERS = 150
+# Past both of these, so many clusters change places between two lambdas that proximal steps sort them out sooner.
+_FEW_CLUSTERS, _FEW_COEFFICIENTS = 150, 350
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Slope(ProximalPenalty):
         if not hessian.affordable():
             return super().minimiser(hessian, start, effort)
         cheap = not isinstance(hessian, ColumnHessian) or hessian.worth_factorising(0)
-        if cheap and cluster_count(start) <= _FEW_CLUSTERS:
+        if cheap and (hessian.size <= _FEW_COEFFICIENTS or cluster_count(start) <= _FEW_CLUSTERS):
             return ClusterActiveSet(hessian, self.weights, effort)
         return ProximalGradientFirst(
             hessian, self.flat_prox(start), effort, lambda: ClusterActiveSet(hessian, self.weights, effort)
