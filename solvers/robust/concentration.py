@@ -6,6 +6,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from solvers.arrays import Matrix, Vector
+from solvers.caching import cached_property
+from solvers.design.base import Columns
 from solvers.losses.base import Curvature
 from solvers.losses.trimmed import Trimmed
 from solvers.methods.base import LARGEST_SQUARE
@@ -58,7 +60,7 @@ class Concentration(Subproblem):
             weights[rows] = self._sample.weights[rows] / self._sample.weights[rows].sum()
             trial = origin._replace(weights=weights)
             for _ in range(3):
-                trial = self._step(strength, trial)
+                trial = self._step(strength, trial, 1e-2)
             if not any(
                 np.array_equal(trial.weights, other.weights) and other.objective <= trial.objective for other in best
             ):
@@ -82,7 +84,7 @@ class Concentration(Subproblem):
 
     def _concentrate(self, strength: float, trial: _Trial, precision: float) -> _Trial:
         for _ in range(self._effort.limit):
-            old, trial = trial, self._step(strength, trial)
+            old, trial = trial, self._step(strength, trial, max(precision / 10, 1e-10))
             if (
                 old.objective - trial.objective <= precision * trial.objective + 1e-24 * self._unit**2
                 or (old.weights == trial.weights).all()
@@ -90,10 +92,10 @@ class Concentration(Subproblem):
                 break
         return trial
 
-    def _step(self, strength: float, trial: _Trial) -> _Trial:
+    def _step(self, strength: float, trial: _Trial, precision: float) -> _Trial:
         checkpoint()
         gradient = -2 * (trial.residuals * trial.weights) @ self._x
-        slack = np.array([1e-9 * min(trial.objective, self._unit**2) + 1e-24 * self._unit**2])
+        slack = np.array([precision * min(trial.objective, self._unit**2) + 1e-24 * self._unit**2])
         minimiser = self._minimiser_for(trial.weights, trial.point)
         point = minimiser.minimise(trial.point[None], gradient[None], np.array([strength]), slack, 0.0)[0]
         return self._trial(strength, point)
@@ -107,11 +109,14 @@ class Concentration(Subproblem):
                 GramHessian(self._gram_for(weights, changed)), self._columns.terms, self._effort
             )
         else:
-            by_feature = np.ascontiguousarray(self._x.T) if self._dense else self._x.T.tocsr()
-            hessian = ColumnHessian(by_feature, Curvature(2 * weights[None]), fit_intercept=False)
+            hessian = ColumnHessian(self._by_feature, Curvature(2 * weights[None]), fit_intercept=False)
             self._minimiser = self._penalty.minimiser(hessian, point[None], self._effort)
         self._weights = weights
         return self._minimiser
+
+    @cached_property
+    def _by_feature(self) -> Columns:
+        return np.ascontiguousarray(self._x.T) if self._dense else self._x.T.tocsr()
 
     def _gram_for(self, weights: Vector, changed: Vector) -> Matrix:
         """Corrects the last one for the rows that came or went, unless that is no quicker or cancels too much."""

@@ -42,6 +42,9 @@ def minimise(
     The precision is relative to the objective, with no row counted for more than a residual of `unit` can cost.
     """
     span = float(rows[HIGH, 0] - rows[LOW, 0])
+    if softness:
+        # Limits that hardly any row reaches say nothing about the size of the slopes.
+        span = min(span, 10 * unit / softness)
     width = reach / span
     if width < softness:
         width *= 0.01

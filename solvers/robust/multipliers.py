@@ -64,6 +64,12 @@ class _Solver(Screening):
     def start(self) -> Iterate:
         return replace(super().start(), slopes=cast(BoundedSlope, self.sample.loss).null_slopes(self.sample))
 
+    def solve(self, strength: float, start: Iterate, precision: float) -> Iterate:
+        if self.sample.null_excess or start.u.any():
+            return super().solve(strength, start, precision)
+        # The null model is perfect, which leaves no room even for rounding.
+        return replace(start, slopes=np.zeros(len(start.slopes)))
+
     def smallest(self, strength: float, start: Iterate, precision: float) -> Iterate:
         """Solves, and where there is no penalty and many models are best, takes the one of least norm."""
         iterate, loss = self.solve(strength, start, precision), cast(BoundedSlope, self.sample.loss)

@@ -209,3 +209,16 @@ def test_the_manual_shows_every_loss_with_a_request_that_runs():
     results = [fit(**json.loads(block)) for block in re.findall(r"```json\n(.*?)```", page, re.DOTALL)]
     assert all(result["diagnostics"]["converged"] for result in results)
     assert {result["spec"]["loss"] for result in results} == set(LOSSES)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber", "trimmed"])
+def test_a_constant_target_gives_exactly_the_null_model(loss):
+    result = solve(sample(30, 3) | {"y": np.full(30, 7)}, loss=loss, penalty="ridge", lambda_=0.1)
+    assert result["diagnostics"]["converged"]
+    assert (result["intercept"], result["coefficients"]) == (7, [0, 0, 0])
+
+
+def test_a_huge_huber_delta_is_least_squares():
+    data, options = sample(), {"penalty": "lasso", "lambda_": 0.1}
+    result = solve(data, loss="huber", huber_delta=1e100, **options)
+    assert_allclose(result["coefficients"], solve(data, **options)["coefficients"], atol=1e-8)

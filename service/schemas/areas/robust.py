@@ -11,7 +11,7 @@ from service.schemas.example_data import CLASSES, X, Y, example
 class RobustFields(Request):
     huber_delta: Annotated[float, Field(ge=1e-100, le=1e100)] | None = None
     """For `huber`: the residual past which the loss is linear. By default 1.345 times a robust scale of the noise."""
-    quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    quantile: Annotated[float, Field(ge=1e-6, le=0.999999)] | None = None
     """For `quantile`: the share of rows that the fit should lie above. By default 0.5."""
     trim: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """For `trimmed`: the share of rows that is discarded, rounded down to whole rows. By default 0.25."""
