@@ -101,7 +101,7 @@ MLP = Library("scikit-learn", "with_sklearn_training.py", lambda _: ["float32", 
 SGD = Library("scikit-learn", "with_sklearn_training.py", lambda _: ["linear"])
 
 CASES = [
-    CustomCase("network", partial(network_arrays, 200), request, answer, objective, (MLP,), 2),
+    CustomCase("perceptron", partial(network_arrays, 200), request, answer, objective, (MLP,), 2),
     CustomCase("sgd", partial(linear_arrays, 32), request, answer, objective, (SGD,), 1),
     CustomCase("sgd-row-by-row", partial(linear_arrays, 1), request, answer, objective, (SGD,), 1),
 ]

@@ -1,10 +1,8 @@
 """A linear model in training. Its parameters are outputs × (features, then the intercept)."""
 
-from typing import Any
-
 import numpy as np
 
-from solvers.arrays import Indices, Matrix, blocks
+from solvers.arrays import FrozenMatrix, Indices, Matrix, SmallIndices, Vector, blocks
 from solvers.caching import cached_property
 from solvers.penalties.elastic_net import ElasticNet
 from solvers.penalties.tikhonov import Tikhonov
@@ -71,23 +69,23 @@ class LinearLearner(Learner):
 
     def _run_batches(self, rate: float) -> None:
         sample, order = self.sample, self._order()
-        inputs: Any = *self._inputs, self._outcomes.take(order, axis=1), sample.rows[order]
+        outcomes, rows = self._outcomes.take(order, axis=1), sample.rows[order]
         step, pace = PROXIMAL_STEP if self._proximal else DECAY_STEP, rate * self._unit
         if self.settings.optimizer == "adam":
             step, pace = ADAM_STEP, rate
-        coefficients, scratch = np.empty(self._u.shape), np.empty((2, len(sample.y)))
+        room = np.empty(self._u.shape), np.empty((2, len(sample.y)))
         work = self._state.size + len(sample.y) * self.batch_size * sample.design.stored // sample.design.row_count
         for run in blocks(self.batch_count, _MULTIPLICATIONS_PER_CHECKPOINT // work if self._built_in else 1):
             checkpoint()
             edges, own = self._edges[run.start : run.stop + 1], step if self._built_in else NO_STEP
-            step_through(*inputs, edges, self._state, coefficients, scratch, own, pace, self._steps)
+            step_through(*self._inputs, outcomes, rows, edges, self._state, *room, own, pace, self._steps)
             if self._built_in:
                 self._steps += len(edges) - 1
             else:
                 self._step(rate)
 
     @cached_property
-    def _inputs(self) -> Any:
+    def _inputs(self) -> tuple[FrozenMatrix, Indices, SmallIndices, Vector, Vector, Vector, int, Vector]:
         sample = self.sample
         return *by_row(sample.design), sample.moments.mean, sample.multiple, *slope_form(sample.loss)
 
