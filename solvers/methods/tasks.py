@@ -27,7 +27,8 @@ def coupled(task: Task) -> Route:
 def learnt_clusters(task: Task, count: int) -> Route:
     arguments = {"count": count, "seed": task.seed}
     algorithm = "solvers.tasks.clusters:LearntClusters"
-    return replace(coupled(task), name="alternating", algorithm=algorithm, arguments=arguments, fits_per_model=3)
+    route = replace(coupled(task), name="alternating", algorithm=algorithm, arguments=arguments, fits_per_model=3)
+    return replace(route, memory=route.memory + 8 * task.outputs * (count + 4 * task.path_length))
 
 
 def per_task(task: Task, method: Method, relax: bool) -> Route:
@@ -44,7 +45,9 @@ def per_task(task: Task, method: Method, relax: bool) -> Route:
 
 
 def _multitask_lasso(task: Task) -> Route:
-    if task.task_rows is not None:
+    """Screening pays on a shared design, unless one decomposition covers it or the tasks are very many."""
+    tall = task.loss.name == "squared" and not task.sparse and task.rows >= max(300, 2 * task.features)
+    if task.task_rows is not None or (task.loss.name in TASK_LOSSES and (tall or task.outputs > 40)):
         return coupled(task)
     return replace(working_set(task), uses_covariance=False)
 

@@ -11,6 +11,7 @@ from solvers.algorithms.restricted import PATH_PRECISION
 from solvers.arrays import Indices, Matrix, Vector, blocks
 from solvers.path import Solution, Stretch
 from solvers.quadratic.minimiser import Effort
+from solvers.runtime import checkpoint
 from solvers.sample import Sample
 from solvers.tasks.coupled import Coupled
 from solvers.tasks.hessian import TaskHessian
@@ -65,8 +66,10 @@ class LearntClusters(Coupled):
         hessian, pulls = newton.hessian, newton.objective_and_pulls(point, strength)[1]
         random, u, candidates = np.random.default_rng(self._seed), point[:, :-1], []
         for _ in range(_STARTS):
-            seeds, distances = [], np.ones(len(u))
+            seeds: list[int] = []
+            distances = np.ones(len(u))
             while len(seeds) < self._count:
+                checkpoint()
                 seeds.append(int(np.searchsorted(np.cumsum(distances), random.random() * distances.sum())))
                 own = np.square(u - u[seeds[-1]]).sum(axis=1)
                 distances = np.minimum(distances, own) if len(seeds) > 1 else own
@@ -104,6 +107,7 @@ def _assign(hessian: TaskHessian, pulls: Vector, means: Matrix, strength: float,
     weights = (1 + ridge) / (values * (values + 2 * strength * (1 + ridge)))
     costs = np.empty((len(means), task_count))
     for cost, mean in zip(costs, means, strict=True):
+        checkpoint()
         misses = pulls - values * hessian.project(np.tile(mean / (1 + ridge), (1, task_count, 1)))[0]
         cost[:] = np.bincount(hessian.owners, weights * misses**2, task_count) + ridge / (1 + ridge) * (mean @ mean)
     labels, least = costs.argmin(axis=0), costs.min(axis=0)

@@ -59,7 +59,7 @@ class Separable(_Direct):
 
 def _solve_separable(spread: "Spread", directions: Directions, amounts: Floats, lambdas: Vector) -> Floats:
     values, vectors = directions
-    return spread.filter(amounts, lambda levels: 1 / (values + 2 * lambdas[:, None, None] * levels)) @ vectors  # type: ignore[no-any-return]
+    return spread.filter(amounts, lambda levels: 1 / (values + 2 * lambdas[:, None, None] * levels)) @ vectors
 
 
 class ByMeans(_Direct):
@@ -157,6 +157,8 @@ class ConjugateGradients(TaskMinimiser):
 
     def _precondition(self, residuals: Floats, lambdas: Vector) -> Floats:
         hessian, shifts = self._hessian, 2 * lambdas[:, None] * self._spread.diagonal
+        # Any smaller, and the two terms below would cancel to rounding.
+        shifts = np.where(shifts > 0, np.maximum(shifts, 1e-10 * hessian.typical), 0)
         outside = inverse(shifts)
         within = 1 / (hessian.values + shifts[:, hessian.owners]) - outside[:, hessian.owners]
         alone = residuals * outside[..., None] + hessian.expand(within * hessian.project(residuals))

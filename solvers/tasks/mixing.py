@@ -23,7 +23,7 @@ class Mixer:
         length = float(move @ move)
         if self._count > 1 and length > self._length:
             plain, self._count = self._ends[(self._count - 1) % _WINDOW], 0
-            return plain.reshape(end.shape).copy()
+            return np.array(plain).reshape(end.shape)
         slot, used = self._count % _WINDOW, min(self._count + 1, _WINDOW)
         self._ends[slot], self._moves[slot] = end.ravel(), move
         self._products[slot, :used] = self._products[:used, slot] = self._moves[:used] @ move

@@ -12,6 +12,7 @@ from solvers.arrays import Floats, Indices, Matrix, Vector, blocks
 from solvers.caching import cached_property
 from solvers.losses.base import SmoothLoss
 from solvers.path import Stretch
+from solvers.runtime import checkpoint
 from solvers.sample import Sample
 from solvers.tasks.hessian import Directions, EqualBlocks, OwnBlocks, TaskHessian, principal_directions
 from solvers.tasks.model import TaskStretch, own_products, own_sums
@@ -68,6 +69,7 @@ class TaskSample(Sample):
     def best_constant(self) -> Vector:
         constants = np.zeros(self.count)
         for task in np.flatnonzero(self.sizes).tolist():
+            checkpoint()
             span = self.spans[task]
             y, weights, offset = self.y[:, span], self.weights[span], None if self.offset is None else self.offset[span]
             if self.one_class[task]:

@@ -37,7 +37,7 @@ class PerTask(TaskAlgorithm):
             for part, weight in self._parts_of(sample).values()
             if part.null_excess and not part.constant.all()
         ]
-        tops, bottoms = np.transpose(ends or [[1.0, 0.01]])
+        tops, bottoms = np.transpose(ends or [np.array([1.0, 0.01])])
         return np.geomspace(tops.max() * (1 + 1e-9), np.median(bottoms), length)
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
@@ -53,6 +53,7 @@ class PerTask(TaskAlgorithm):
         tasks = self.tasks_of(sample)
         point, features, solutions = tasks.point_of(model), np.arange(sample.design.feature_count), []
         for task, (part, weight) in self._parts_of(sample).items():
+            checkpoint()
             own = Stretch(features, point[None, task : task + 1, :-1], point[None, task : task + 1, -1])
             solutions.append((self._single.finish(part, strength / weight, own, tolerance, effort), weight))
             point[task] = _points(solutions[-1][0].model, part)[0]
@@ -73,6 +74,7 @@ class PerTask(TaskAlgorithm):
         return self._parts[sample]
 
     def _part(self, tasks: TaskSample, task: int) -> Sample:
+        checkpoint()
         span, rows = tasks.spans[task], np.arange(tasks.sizes[task])
         offset = None if tasks.offset is None else tasks.offset[span]
         data = Rows(tasks.y[:, span].copy(), tasks.weights[span], design=DenseDesign(tasks.x_of(task)), offset=offset)

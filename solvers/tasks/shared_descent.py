@@ -5,14 +5,14 @@ Features go in panels. A matrix product brings a whole panel's gradients up to d
 
 import numpy as np
 
-from solvers.arrays import Matrix, Vector
-from solvers.compiled import kernel
+from solvers.arrays import Matrix, Vector, blocks
+from solvers.compiled import in_place_kernel
 from solvers.quadratic.hessian import ColumnHessian
 from solvers.quadratic.minimiser import Effort, IterativeMinimiser
 from solvers.runtime import checkpoint
 from solvers.tasks.mixing import Mixer
 
-_PANEL = 32
+_PANEL = 48
 # Up to this many coefficients, Newton steps on the whole Hessian are quicker.
 _FEW = 100
 
@@ -23,74 +23,84 @@ def suits_shared_descent(hessian: ColumnHessian) -> bool:
 
 
 class SharedDescent(IterativeMinimiser):
-    """Works on features × tasks. The gradient's change is `rows` times a response, which each sweep keeps up."""
+    """Works on features × tasks. The gradient's change from the anchor is `rows` times a response.
+
+    `rows` is the Gram matrix, or with more features than rows its factor. That may be in single precision: its
+    rounding is then a small share of each change, and cannot make the Hessian indefinite.
+    """
 
     def __init__(self, hessian: ColumnHessian, effort: Effort) -> None:
         self._effort, self._tasks = effort, hessian.outputs
         curvature, count = hessian.curvature.diagonal[0], len(hessian.columns)
         root = hessian.columns - (hessian.intercept_rows[0, :count] / np.sqrt(curvature.sum()))[:, None]
         root *= np.sqrt(curvature)
+        self._panels = [(panel, root[panel] @ root[panel].T) for panel in blocks(count, _PANEL)]
+        squares = np.concatenate([gram.diagonal() for _, gram in self._panels])
+        in_range = squares.max() < 1e12 and squares.min(where=squares > 0, initial=1) > 1e-12
         self._factored = count > hessian.row_count
-        self._rows = root if self._factored else root @ root.T
-        self._panels = np.zeros((count, _PANEL))
-        for first in range(0, count, _PANEL):
-            own = root[first : first + _PANEL]
-            self._panels[first : first + _PANEL, : len(own)] = own @ own.T
+        self._rows = root.astype(np.float32 if in_range else np.float64) if self._factored else root @ root.T
+
+    def limit_guess(self, guess: Vector, last: Vector) -> Vector:
+        by_task = guess.reshape(self._tasks, -1)
+        return np.asarray(by_task * (np.einsum("tj,tj->j", by_task, last.reshape(by_task.shape)) > 0)).ravel()
 
     def descend(
         self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
     ) -> None:
-        start, slope, u = (np.ascontiguousarray(flat.reshape(self._tasks, -1).T) for flat in (anchor, gradient, point))
-        count, mixer = len(u), Mixer()
-        state = np.vstack([u, self._rows.T @ (u - start) if self._factored else u - start])
+        # In these units the changes stay in the range of single precision, whatever the target's.
+        unit, dtype = float(np.abs(gradient).max()) or 1.0, self._rows.dtype
+        start, slope, u = (
+            np.divide(flat.reshape(self._tasks, -1).T, unit, order="C") for flat in (anchor, gradient, point)
+        )
+        count, mixer, move = len(u), Mixer(), np.empty_like(u)
+        state = np.vstack([u, self._rows.T @ (u - start).astype(dtype) if self._factored else u - start])
+        rounding, travelled = 1e-30 * np.vdot(u, u), np.square(u - start).sum()
         for sweep in range(1, self._effort.limit + 1):
             checkpoint()
-            move = np.empty_like(u)
             u = state[:count]
-            gain = _sweep(self._rows, self._panels, self._factored, slope, strength, u, state[count:], move)
+            gain = self._sweep(slope, strength / unit, u, state[count:], move) * unit**2
             self._effort.steps += 1
+            length = np.vdot(move, move)
+            travelled += length
+            lost_in_rounding = length <= rounding + (8 * np.finfo(dtype).eps) ** 2 * travelled
             # The more sweeps it has taken, the more is left behind a small gain.
-            if gain * sweep**2 <= slack or np.vdot(move, move) <= 1e-30 * np.vdot(u, u):
+            if lost_in_rounding or gain * max(1, (sweep / 4) ** 3) <= slack:
                 break
             state = mixer.next(state, move.ravel())
-        point[:] = u.T.ravel()
+        np.multiply(u.T, unit, out=point.reshape(self._tasks, -1))
+
+    def _sweep(self, slope: Matrix, strength: float, u: Matrix, response: Matrix, move: Matrix) -> float:
+        """Updates `u` and `response`, fills `move`, and returns a lower bound on the fall of the objective."""
+        gain, current = 0.0, response.astype(self._rows.dtype)
+        for panel, gram in self._panels:
+            rows = self._rows[panel]
+            gained = _sweep_panel(gram, slope[panel] + rows @ current, strength, u[panel], move[panel])
+            if gained and self._factored:
+                current += rows.T @ move[panel].astype(current.dtype)
+            elif gained:
+                current[panel] += move[panel]
+            gain += gained
+        response[:] = current
+        return gain
 
 
-@kernel
-def _sweep(
-    rows: Matrix,
-    panels: Matrix,
-    factored: bool,
-    slope: Matrix,
-    strength: float,
-    u: Matrix,
-    response: Matrix,
-    move: Matrix,
-) -> float:
-    """Updates `u` and `response`, fills `move`, and returns a lower bound on the fall of the objective."""
+@in_place_kernel
+def _sweep_panel(gram: Matrix, slope: Matrix, strength: float, u: Matrix, move: Matrix) -> float:
     gain, tasks = 0.0, u.shape[1]
-    for first in range(0, len(u), _PANEL):
-        end = min(first + _PANEL, len(u))
-        changes = np.dot(rows[first:end], response)
-        for feature in range(first, end):
-            own, step, target = u[feature], move[feature], changes[feature - first]
-            bend, size, length = panels[feature, feature - first], 0.0, 0.0
-            for task in range(tasks):
-                target[task] = bend * own[task] - slope[feature, task] - target[task]
-                size += target[task] ** 2
-            multiple = (1 - strength / np.sqrt(size)) / bend if size > strength**2 and bend > 0 else 0.0
-            for task in range(tasks):
-                step[task] = multiple * target[task] - own[task]
-                own[task] = multiple * target[task]
-                length += step[task] ** 2
-            gain += bend * length / 2
-            if length > 0:
-                for later in range(feature - first + 1, end - first):
-                    overlap, change = panels[feature, later], changes[later]
-                    for task in range(tasks):
-                        change[task] += overlap * step[task]
-        added = np.dot(rows[first:end].T, move[first:end]) if factored else move[first:end]
-        for row in range(len(added)):
-            for task in range(tasks):
-                response[row + (0 if factored else first), task] += added[row, task]
+    for feature in range(len(u)):
+        bend, size, length = gram[feature, feature], 0.0, 0.0
+        for task in range(tasks):
+            size += (bend * u[feature, task] - slope[feature, task]) ** 2
+        multiple = (1 - strength / np.sqrt(size)) / bend if size > strength**2 and bend > 0 else 0.0
+        for task in range(tasks):
+            new = multiple * (bend * u[feature, task] - slope[feature, task])
+            move[feature, task], u[feature, task] = new - u[feature, task], new
+            length += move[feature, task] ** 2
+        gain += bend * length / 2
+        if length > 0:
+            step = move[feature]
+            for later in range(feature + 1, len(u)):
+                overlap, own = gram[feature, later], slope[later]
+                for task in range(tasks):
+                    own[task] += overlap * step[task]
     return gain

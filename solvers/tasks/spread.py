@@ -25,7 +25,8 @@ class Spread(ConvexPenalty):
     def __init__(self, labels: Indices, ridge: float) -> None:
         """Tasks with different labels have no say in each other."""
         self.labels, self.ridge, self.sizes = labels, ridge, np.bincount(labels)
-        self.groups: list[Indices] = np.split(np.argsort(labels, kind="stable"), np.cumsum(self.sizes)[:-1])
+        self._order, self._starts = np.argsort(labels, kind="stable"), np.cumsum(self.sizes) - self.sizes
+        self.groups: list[Indices] = np.split(self._order, self._starts[1:])
 
     @abstractmethod
     def filter(self, u: Floats, gain: Callable[[Floats], Floats]) -> Floats:
@@ -37,9 +38,11 @@ class Spread(ConvexPenalty):
         return [] if self.ridge else self.groups
 
     def means(self, u: Floats) -> Floats:
-        """Groups × features, for each model."""
-        ordered = u if len(self.groups) == 1 else u[..., np.concatenate(self.groups), :]
-        return np.asarray(np.add.reduceat(ordered, np.cumsum(self.sizes) - self.sizes, axis=-2) / self.sizes[:, None])
+        """Groups × features, for each model. Exact where a group's tasks are equal, which a huge lambda needs."""
+        firsts = u.take(self._order[self._starts], axis=-2)
+        differences = u.take(self._order, axis=-2)
+        differences -= firsts.repeat(self.sizes, axis=-2)
+        return np.asarray(firsts + np.add.reduceat(differences, self._starts, axis=-2) / self.sizes[:, None])
 
     def times(self, u: Floats) -> Floats:
         return self.filter(u, np.asarray)
@@ -65,7 +68,7 @@ class Spread(ConvexPenalty):
             return Separable(hessian, self, effort)
         assert isinstance(hessian, OwnBlocks)
         few_directions = len(hessian.values) <= min(max(3 * hessian.shape[1], 300), LARGEST_SQUARE)
-        if self.ridge and few_directions and hessian.shape[0] <= LARGEST_SQUARE:
+        if self.ridge > 1e-6 * self.levels.max() and few_directions and hessian.shape[0] <= LARGEST_SQUARE:
             return ByDirections(hessian, self, effort)
         return (ByMeans if isinstance(self, ClusterSpread) else ConjugateGradients)(hessian, self, effort)
 
@@ -93,7 +96,8 @@ class GraphSpread(Spread):
     @cached_property
     def _spectrum(self) -> tuple[Vector, Matrix]:
         """Less the groups' means, which are known exactly. Each group has its own scale of rounding."""
-        levels, vectors = [], np.zeros((len(self.labels) - len(self.groups), len(self.labels)))
+        levels: list[float] = []
+        vectors = np.zeros((len(self.labels) - len(self.groups), len(self.labels)))
         for members in self.groups:
             links = self._links[np.ix_(members, members)]
             degrees = links.sum(axis=1)

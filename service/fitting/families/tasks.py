@@ -27,6 +27,7 @@ from solvers.feature_maps.expansion import KernelModel
 from solvers.fit import Fit, Plan
 from solvers.methods import tasks as table
 from solvers.methods.base import Route, Task
+from solvers.methods.feature_maps import default_landmarks
 from solvers.path import Stretch
 from solvers.problem import Rows
 from solvers.selection.choice import RULES
@@ -39,6 +40,8 @@ _SEPARATE = ("none", "ridge", "lasso", "elastic_net")
 _NO_TASKS = "Give `y_matrix` or `task_ids`; for a table, `targets` or `task_column`."
 # Left free, the tasks' mean would pass through every row under an rbf kernel.
 _RBF_RIDGE = 0.1
+# For the fits in which each lambda takes many steps, or a factorisation of its own.
+_SHORT_PATH = 30
 
 
 class Tasks(Linear):
@@ -49,8 +52,9 @@ class Tasks(Linear):
         self.options = spec.tasks or TaskOptions()
         self.default_ridge = 0.0
         by_row = spec.data.task_ids is not None or spec.data.task_column is not None
-        if spec.penalty == "nuclear" or (spec.penalty == "multitask_lasso" and by_row) or self.options.cluster_count:
-            self.default_path_length = 30
+        dear_by_row = spec.penalty == "multitask_lasso" or (spec.kernel and spec.kernel.name != KernelName.linear)
+        if spec.penalty == "nuclear" or self.options.cluster_count or (by_row and dear_by_row):
+            self.default_path_length = _SHORT_PATH
 
     def check_options(self) -> None:
         check_choice("penalty", self.method.name, (*(row.name for row in table.METHODS), *_SEPARATE), "A fit of tasks")
@@ -196,6 +200,13 @@ class KernelTasks(ThroughKernel, Tasks):
     def __init__(self, spec: FitSpec, context: Context) -> None:
         super().__init__(spec, context)
         self.default_ridge = _RBF_RIDGE if self.kernel_options.name == KernelName.rbf else 0.0
+
+    @cached_property
+    def landmark_count(self) -> int:
+        """Only tasks that share their rows have the closed form that makes many landmarks affordable."""
+        if self.row_tasks is None or self.kernel_options.landmarks:
+            return super().landmark_count
+        return min(super().landmark_count, default_landmarks(self._row_count, closed_form=False))
 
 
 class Classes(Linear):
