@@ -87,7 +87,13 @@ class ColumnHessian(Hessian):
         self.sparse = not isinstance(columns, np.ndarray)
         self._whitener = np.zeros((self.outputs, self.outputs))
         self.intercept_rows = np.zeros((self.outputs, self.size))
-        if fit_intercept:
+        if fit_intercept and curvature.coupling is None:
+            totals = curvature.diagonal.sum(axis=1)
+            kept = totals > 1e-13 * totals.max()
+            self._whitener = np.diag(np.divide(1, np.sqrt(totals), out=np.zeros(self.outputs), where=kept))
+            sums = self._correlate(curvature.diagonal).reshape(self.outputs, -1)
+            self.intercept_rows = (self._whitener[:, :, None] * sums).reshape(self.outputs, self.size)
+        elif fit_intercept:
             responses = [curvature.times(unit[:, None]) for unit in np.eye(self.outputs)]
             values, vectors = np.linalg.eigh(np.stack([response.sum(axis=1) for response in responses]))
             kept = values > 1e-13 * values[-1]
