@@ -109,4 +109,4 @@ class Laplacian(Penalty):
     def value(self, u: Floats) -> Floats:
         """`u` is outputs × nodes, in the order of `graph`."""
         values = np.ascontiguousarray((u - u[:, :1]).T)
-        return np.asarray(self.unit * max(column_products(values, self.graph.product(values)).sum(), 0))
+        return np.asarray(self.unit * max(float(column_products(values, self.graph.product(values)).sum()), 0))

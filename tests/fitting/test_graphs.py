@@ -188,7 +188,7 @@ def test_ten_labels_sort_two_half_moons(seed):
     new = predict(result["model"], {"x": x[800:]})
     assert np.mean(np.array(new["labels"], int) == truth[800:]) > 0.98
     assert np.sum(new["probabilities"], axis=1) == pytest.approx(1)
-    line = predict(fit(data, penalty="ridge")["model"], {"x": x[rest]})
+    line = predict(solve(data, penalty="ridge", lambda_=0.01)["model"], {"x": x[rest]})
     assert np.mean(np.array(line["labels"], int) == truth[rest]) < 0.92
 
 
