@@ -3,13 +3,13 @@
 import numpy as np
 
 from solvers.arrays import Matrix, SmallIndices, Vector
-from solvers.blas import _LOWER, _PLAIN, _TRANSPOSED, _double, _int, _letter, _routine
 from solvers.compiled import kernel
+from solvers.fortran import LOWER, PLAIN, TRANSPOSED, double, integer, letter, routine
 
 _LEFT, _BLOCK = ord("L"), 32
-_dsytrd = _routine("lapack", "dsytrd", 10)
-_dormtr = _routine("lapack", "dormtr", 13)
-_dpstrf = _routine("lapack", "dpstrf", 9)
+_dsytrd = routine("lapack", "dsytrd", 10)
+_dormtr = routine("lapack", "dormtr", 13)
+_dpstrf = routine("lapack", "dpstrf", 9)
 
 
 # fmt: off
@@ -18,8 +18,8 @@ def tridiagonalise(matrix: Matrix, bands: Matrix) -> None:
     """matrix = QTQᵀ. The rows of `bands` get T's diagonal, its next diagonal, and the scales of Q's reflectors."""
     size = len(matrix)
     work, info = np.empty(_BLOCK * size), np.empty(1, np.int32)
-    _dsytrd(_letter(_LOWER), _int(size), matrix.ctypes.data, _int(size), bands[0].ctypes.data, bands[1].ctypes.data,
-            bands[2].ctypes.data, work.ctypes.data, _int(len(work)), info.ctypes.data)
+    _dsytrd(letter(LOWER), integer(size), matrix.ctypes.data, integer(size), bands[0].ctypes.data, bands[1].ctypes.data,
+            bands[2].ctypes.data, work.ctypes.data, integer(len(work)), info.ctypes.data)
 
 
 @kernel
@@ -28,9 +28,9 @@ def reflect(reflectors: Matrix, scales: Vector, vectors: Matrix, transposed: boo
     count, size = vectors.shape
     # Too little room for blocks makes LAPACK go without, which is faster for a few vectors.
     work, info = np.empty(count if count < 8 else _BLOCK * count + 65 * 64), np.empty(1, np.int32)
-    _dormtr(_letter(_LEFT), _letter(_LOWER), _letter(_TRANSPOSED if transposed else _PLAIN), _int(size), _int(count),
-            reflectors.ctypes.data, _int(size), scales.ctypes.data, vectors.ctypes.data, _int(size), work.ctypes.data,
-            _int(len(work)), info.ctypes.data)
+    _dormtr(letter(_LEFT), letter(LOWER), letter(TRANSPOSED if transposed else PLAIN), integer(size), integer(count),
+            reflectors.ctypes.data, integer(size), scales.ctypes.data, vectors.ctypes.data, integer(size), work.ctypes.data,
+            integer(len(work)), info.ctypes.data)
 
 
 @kernel
@@ -38,8 +38,8 @@ def pivoted_cholesky(matrix: Matrix, tolerance: float, order: SmallIndices) -> i
     """Returns the rank. matrix[:rank] becomes R, where RᵀR has the old rows and columns in `order`."""
     size = len(matrix)
     work, counts = np.empty(2 * size), np.empty(2, np.int32)
-    _dpstrf(_letter(_LOWER), _int(size), matrix.ctypes.data, _int(size), order.ctypes.data, counts.ctypes.data,
-            _double(tolerance), work.ctypes.data, counts[1:].ctypes.data)
+    _dpstrf(letter(LOWER), integer(size), matrix.ctypes.data, integer(size), order.ctypes.data, counts.ctypes.data,
+            double(tolerance), work.ctypes.data, counts[1:].ctypes.data)
     for row in range(size):
         order[row] -= 1
         if row < counts[0]:

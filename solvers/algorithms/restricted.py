@@ -279,7 +279,7 @@ class OnRows(Restricted):
             return sums
 
         dense = isinstance(self._columns, np.ndarray)
-        sums = np.sum(share_out(add, row_count, self._columns.size if dense else 0), axis=0)
+        sums = np.sum(share_out(add, row_count, self._columns.size * max(1, model_count / 2) if dense else 0), axis=0)
         return sums[:, 0, -1] - self.sample.least_loss, sums[..., :-1]
 
     def _hessian_at(self, point: Matrix, unless_close: bool) -> Hessian:

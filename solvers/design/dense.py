@@ -59,7 +59,8 @@ class DenseDesign(Design):
         def fill(share: slice) -> None:
             _gather(self.x, rows, features[share], mean[share], scale[share], columns[share])
 
-        share_out(fill, len(features), columns.size)
+        # Each cell of a wide matrix costs a cache line.
+        share_out(fill, len(features), min(8 * columns.size, len(rows) * self.feature_count))
         return columns
 
     def predict(self, rows: Indices, features: Indices, coefficients: Matrix) -> Floats:

@@ -12,12 +12,11 @@ import numpy as np
 from solvers import blas
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import kernel, subroutine
+from solvers.quadratic.free_set import L1, L2, LOWER, UPPER, descend, extend, follow, remove
 from solvers.quadratic.hessian import Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.runtime import checkpoint
 
-# Rows of `terms`, as `ElasticNet.minimiser` stacks them.
-L1, L2, LOWER, UPPER = range(4)
 # Entries of the state that lasts from call to call.
 _SIZE, _RIDGE, _JITTER = range(3)
 # A factor serves on while its ridge term is within this ratio of the true one, unless it is cheap to make anew.
@@ -61,117 +60,6 @@ class ActiveSet(Minimiser):
             )  # fmt: skip
             self._effort.steps += steps
         return points[order]
-
-
-@subroutine
-def _remove(factor: Matrix, members: Indices, size: int, position: int, pull: Vector) -> None:
-    """Takes a member out. Rotations restore the triangle, and keep Rᵀ · pull what it was."""
-    for row in range(size):
-        entries = factor[row, max(row - 1, position) : size]
-        for column in range(len(entries) - 1):
-            entries[column] = entries[column + 1]
-    for row in range(position, size - 1):
-        members[row] = members[row + 1]
-        upper, lower = factor[row, row : size - 1], factor[row + 1, row : size - 1]
-        length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
-        cosine, sine = upper[0] / length, lower[0] / length
-        for column in range(len(upper)):
-            above, below = upper[column], lower[column]
-            upper[column], lower[column] = cosine * above + sine * below, cosine * below - sine * above
-        pull[row], pull[row + 1] = cosine * pull[row] + sine * pull[row + 1], cosine * pull[row + 1] - sine * pull[row]
-
-
-@subroutine
-def _extend(
-    matrix: Matrix, factored: bool, extra: Vector, factor: Matrix, members: Indices, old: int, size: int
-) -> bool:
-    """Brings members[old:size] into the factor, as one block."""
-    if size == old:
-        return True
-    if factored and size - old > 8:
-        roots = np.empty((size, matrix.shape[1]))
-        for position in range(size):
-            source, target = matrix[members[position]], roots[position]
-            for column in range(len(source)):
-                target[column] = source[column]
-        blas.row_products(roots, old, size, factor)
-    elif factored:
-        for row in range(size):
-            for column in range(max(old, row), size):
-                first, second, total = np.uint64(members[row]), np.uint64(members[column]), 0.0
-                for entry in range(matrix.shape[1]):
-                    total += matrix[first, entry] * matrix[second, entry]
-                factor[row, column] = total
-    else:
-        for column in range(old, size):
-            source = matrix[members[column]]
-            for row in range(column + 1):
-                factor[row, column] = source[members[row]]
-    for position in range(old, size):
-        factor[position, position] += extra[members[position]]
-    if old:
-        blas.solve_columns(factor, old, size - old)
-        blas.add_gram(factor, old, old, size - old, -1.0, factor)
-    return blas.factorise(factor, old, size - old)
-
-
-@subroutine
-def _edge(terms: Matrix, feature: int, side: float, rising: bool) -> float:
-    """Where a member stops being one: its bound, or the kink at zero."""
-    if rising:
-        return min(terms[UPPER, feature], 0.0) if side < 0 and terms[L1, feature] > 0 else terms[UPPER, feature]
-    return max(terms[LOWER, feature], 0.0) if side > 0 and terms[L1, feature] > 0 else terms[LOWER, feature]
-
-
-@subroutine
-def _descend(terms: Matrix, factor: Matrix, members: Indices, size: int, pull: Vector, sides: Vector, u: Vector) -> int:
-    """Moves to the minimum on the members, fixing those that reach an edge. Returns how many are left."""
-    step = np.empty(size)
-    while size:
-        for position in range(size):
-            step[position] = pull[position]
-        blas.solve_triangle(factor, 0, size, step, False)
-        length, blocker = 1.0, -1
-        for position in range(size):
-            feature = members[position]
-            if step[position] != 0:
-                room = (_edge(terms, feature, sides[feature], step[position] > 0) - u[feature]) / step[position]
-                if room < length:
-                    length, blocker = max(room, 0.0), position
-        for position in range(size):
-            pull[position] *= 1 - length
-        for position in range(size - 1, -1, -1):
-            feature = members[position]
-            edge = _edge(terms, feature, sides[feature], step[position] > 0)
-            u[feature] += length * step[position]
-            if position == blocker or (step[position] != 0 and (edge - u[feature]) * step[position] <= 0):
-                u[feature], sides[feature] = edge, 0.0
-                _remove(factor, members, size, position, pull)
-                size -= 1
-        if blocker < 0:
-            break
-    return size
-
-
-@subroutine
-def _follow(matrix: Matrix, factored: bool, moved: Vector, sides: Vector, size: int, gradient: Vector) -> None:
-    """Adds H · moved to the gradient of the fixed coefficients at least."""
-    if not factored and 2 * size > len(moved):
-        for feature in range(len(moved)):
-            if sides[feature] == 0:
-                row, total = matrix[feature], 0.0
-                for column in range(len(row)):
-                    total += row[column] * moved[column]
-                gradient[feature] += total
-        return
-    combined = np.zeros(matrix.shape[1]) if factored else gradient
-    for feature in range(len(moved)):
-        if moved[feature] != 0:
-            row, multiple = matrix[feature], moved[feature]
-            for column in range(len(row)):
-                combined[column] += multiple * row[column]
-    if factored:
-        blas.add_product(matrix, combined, gradient)
 
 
 @subroutine
@@ -229,7 +117,7 @@ def _resume(
     for position in range(size - 1, -1, -1):
         missing[members[position]] = 0.0
         if sides[members[position]] == 0:
-            _remove(factor, members, size, position, unused)
+            remove(factor, members, size, position, unused)
             size -= 1
     end = size
     for feature in range(len(u)):
@@ -271,7 +159,7 @@ def _minimise(
                 capacity = (end + end // 4 + 256 if factored else min(count, 2 * end + 256)) | 8
                 factor = np.empty((capacity, capacity))
                 size = settled = 0
-            while not _extend(matrix, factored, extra, factor, members, size, end):
+            while not extend(matrix, factored, extra, factor, members, size, end):
                 if state[_JITTER] > 1:
                     raise FloatingPointError("The Hessian is not positive definite.")
                 for feature in range(count):
@@ -287,7 +175,7 @@ def _minimise(
                 blas.solve_triangle(factor, settled, end, pull, True)
             for feature in range(count):
                 moved[feature] = u[feature]
-            size = _descend(terms, factor, members, end, pull, sides, u)
+            size = descend(terms, factor, members, end, pull, sides, u)
             steps += 1
             work += (end + matrix.shape[1]) * count
             if hasty and end - listed < 16:
@@ -296,7 +184,7 @@ def _minimise(
             for feature in range(count):
                 moved[feature] = u[feature] - moved[feature]
                 still = still and moved[feature] == 0
-            _follow(matrix, factored, moved, sides, size, gradient)
+            follow(matrix, factored, moved, sides, size, gradient)
             for position in range(size):
                 feature = members[position]
                 ridge = 2 * strength * terms[L2, feature]

@@ -5,7 +5,7 @@ import numpy as np
 from solvers.arrays import Indices, Matrix, SmallIndices, Vector
 from solvers.compiled import in_place_kernel, inlined
 from solvers.quadratic.acceleration import HISTORY, extrapolate, remaining
-from solvers.quadratic.active_set import L1, L2, LOWER, UPPER
+from solvers.quadratic.free_set import L1, L2, LOWER, UPPER
 from solvers.quadratic.hessian import ColumnHessian
 from solvers.quadratic.minimiser import Effort, IterativeMinimiser
 from solvers.runtime import checkpoint

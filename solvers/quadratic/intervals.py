@@ -10,7 +10,7 @@ import numpy as np
 from solvers import blas
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import kernel, subroutine
-from solvers.quadratic.active_set import UPPER, _descend
+from solvers.quadratic.free_set import UPPER, descend
 from solvers.quadratic.hessian import Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.runtime import checkpoint
@@ -149,7 +149,7 @@ def _minimise(
             blas.solve_triangle(factor, 0, end, pull, True)
         for slot in range(room):
             before[slot] = amounts[slot] if held[slot] else -1.0
-        size = _descend(terms, factor, members, end, pull, held, amounts)
+        size = descend(terms, factor, members, end, pull, held, amounts)
         free, mass = 0, 0.0
         for point in range(count):
             u[point] = 0.0

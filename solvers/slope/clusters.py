@@ -10,7 +10,7 @@ import numpy as np
 from solvers import blas
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import kernel, subroutine
-from solvers.quadratic.active_set import UPPER, _descend, _extend, _follow
+from solvers.quadratic.free_set import UPPER, descend, extend, follow
 from solvers.quadratic.hessian import Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.runtime import checkpoint
@@ -144,7 +144,7 @@ def _minimise(
                     keys[rank] = -rank
                 _sort(members[:end], keys)
             _describe(matrix, factored, order, signs, members[size:end], steps)
-            if _extend(steps, factored, jitter, factor, members, size, end):
+            if extend(steps, factored, jitter, factor, members, size, end):
                 break
             if share > 1:
                 raise FloatingPointError("The Hessian is not positive definite.")
@@ -156,14 +156,14 @@ def _minimise(
         blas.solve_triangle(factor, 0, end, pull, True)
         for rank in range(count):
             excess[rank] = gaps[rank]
-        size = end = _descend(terms, factor, members, end, pull, is_open, gaps)
+        size = end = descend(terms, factor, members, end, pull, is_open, gaps)
         height, bias, still = 0.0, 0.0, True
         for rank in range(count - 1, -1, -1):
             j, height = order[rank], height + gaps[rank]
             keys[j], u[j] = signs[j] * height - u[j], signs[j] * height
             bias += jitter[rank] * (gaps[rank] - excess[rank]) * (gaps[rank] - excess[rank])
             still = still and keys[j] == 0
-        _follow(matrix, factored, keys, is_open, 0, gradient)
+        follow(matrix, factored, keys, is_open, 0, gradient)
         rounds, work, biased = rounds + 1, work + size**3 // 8 + (3 * matrix.shape[1] + 100) * count, bias > slack
         if still and rounds > 1:
             return True, rounds, size, factor
