@@ -5,7 +5,7 @@ from scipy import sparse
 
 from solvers.arrays import EPSILON, Indices, Matrix, Vector
 from solvers.penalties.elastic_net import ElasticNet
-from solvers.quadratic.active_set import L1, L2, LOWER, UPPER
+from solvers.quadratic.free_set import L1, L2, LOWER, UPPER
 from solvers.sample import Sample
 
 # Sparse columns with no more cells than this are quicker as an array.

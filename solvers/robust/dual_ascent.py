@@ -6,7 +6,7 @@ import numpy as np
 
 from solvers.arrays import Indices, Matrix, SmallIndices, Vector
 from solvers.compiled import in_place_kernel
-from solvers.quadratic.active_set import L1, L2, LOWER, UPPER
+from solvers.quadratic.free_set import L1, L2, LOWER, UPPER
 from solvers.quadratic.minimiser import Effort
 from solvers.robust.lagrangian import BASE, HIGH, LOW, RESIDUAL, SLOPE, WEIGHT, gap_and_loss
 from solvers.runtime import checkpoint

@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.arrays import Matrix, Vector
 from solvers.compiled import in_place_kernel, inlined
-from solvers.quadratic.active_set import L1, L2, LOWER, UPPER
+from solvers.quadratic.free_set import L1, L2, LOWER, UPPER
 from solvers.quadratic.minimiser import Effort
 from solvers.robust.systems import System
 from solvers.runtime import checkpoint

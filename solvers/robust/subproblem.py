@@ -8,7 +8,7 @@ from scipy import sparse
 from solvers.algorithms.restricted import PATH_PRECISION
 from solvers.arrays import Matrix
 from solvers.losses.bounded_slope import BoundedSlope
-from solvers.quadratic.active_set import LOWER
+from solvers.quadratic.free_set import LOWER
 from solvers.quadratic.minimiser import Effort
 from solvers.robust.columns import WorkingColumns
 from solvers.robust.dual_ascent import DualAscent
