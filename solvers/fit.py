@@ -104,7 +104,7 @@ def fit(problem: Problem, plan: Plan) -> Fit:
     aic, bic = (None if size is None else criterion(name, sample, mean_loss, size, 0) for name in ("aic", "bic"))
     held_out = None
     if plan.test:
-        held_out = _score_test(plan.test, metric, model, algorithm.baseline(sample).moved_back(origin, level))
+        held_out = score_test(plan.test, metric, model, algorithm.baseline(sample).moved_back(origin, level))
     elif scores:
         held_out = scores.held_out(problem.data, metric, plan.select)
     frequency = (
@@ -155,7 +155,7 @@ def _run_paths(
     return path, criteria, FoldScores(folds, runs[: folds.count], inner) if runs else None
 
 
-def _score_test(test: Rows, metric: Metric, model: Stretch, baseline: Stretch) -> HeldOut:
+def score_test(test: Rows, metric: Metric, model: Stretch, baseline: Stretch) -> HeldOut:
     rows = np.flatnonzero(test.weights)
     if not metric.is_defined(test.y[:, rows]):
         raise ProblemError("test", f"`{metric.name}` needs rows of both classes.")

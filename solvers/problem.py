@@ -16,6 +16,8 @@ class Rows(Inputs):
 
     y: Matrix
     weights: Vector
+    # How many of the caller's rows each stands for, where they are a summary of data too large to hold.
+    counts: Vector | None = None
 
     def outcomes(self, rows: Indices) -> tuple[Matrix, Vector, Vector | None]:
         """The target, the weights scaled to sum to 1, and the offset."""

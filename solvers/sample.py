@@ -51,6 +51,16 @@ class Sample:
         return sample
 
     @cached_property
+    def row_count(self) -> int:
+        """Of the caller's rows."""
+        counts = self.problem.data.counts
+        return len(self.rows) if counts is None else round(counts[self.rows].sum())
+
+    @cached_property
+    def least_weight(self) -> float:
+        return float(self.weights.min())
+
+    @cached_property
     def loss(self) -> Loss:
         return self.problem.loss.learnt_from(self)
 

@@ -9,6 +9,7 @@ from solvers.methods.table import METHODS
 
 # Fields that change the kind of fit, whatever the penalty. The first that is set decides.
 _FAMILY_OF_FIELD = {
+    "parquet_folder": "folders",
     "network": "training",
     "training": "training",
     "y_matrix": "tasks",

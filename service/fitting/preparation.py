@@ -61,6 +61,10 @@ class Preparation:
         self.check_cost()
         return self.problem, self.plan
 
+    def check(self) -> None:
+        """What is done before a job is accepted."""
+        self.prepare()
+
     def check_options(self) -> None:
         spec, method = self.spec, self.method
         refuse_foreign_options(spec, method)

@@ -34,5 +34,5 @@ def run(body: bytes, context: Context, witness: Callable[[Linear, Fit, FitResult
 def check(body: bytes, context: Context) -> list[str]:
     """Finds every fault that shows before solving. Returns the ids of the datasets that the fit needs."""
     spec = parse_body(body, FitSpec, context.limits)
-    family_for(spec, context).prepare()
+    family_for(spec, context).check()
     return [data.dataset_id for data in (spec.data, spec.test) if data and data.dataset_id]

@@ -177,7 +177,7 @@ class Restricted(ABC):
         unfinished = promise > np.maximum(precision * scale, 1e-14 * np.maximum(scale, self.sample.null_excess))
         if self._loss.has_margin and not lambdas[0]:
             # A loss this small puts every row on its own side, and then there is no minimum to find.
-            unfinished &= objectives > 0.5 * self.sample.weights.min()
+            unfinished &= objectives > 0.5 * self.sample.least_weight
         return points, promise, unfinished
 
     def _refresh(self, point: Matrix, unless_close: bool = False) -> None:

@@ -27,7 +27,7 @@ def degrees_of_freedom(algorithm: Algorithm, sample: Sample, strength: float, mo
 
 def criterion(name: str, sample: Sample, mean_loss: Floats, size: float, nonzero: int) -> float | None:
     """None where the loss is not a likelihood. Infinite for a model that the criterion does not consider."""
-    rows, features = len(sample.rows), sample.design.feature_count
+    rows, features = sample.row_count, sample.design.feature_count
     excess = np.maximum(mean_loss - sample.least_loss, _PERFECT * sample.null_excess)
     if name == "gcv":
         return float(excess) / (1 - size / rows) ** 2 if size < rows - 1e-6 else np.inf

@@ -16,7 +16,7 @@ def geometric_grid(sample: Sample, null_lambda: float, curvature: float, length:
     to where it is lost beside it.
     """
     count = sample.design.feature_count
-    tall = len(sample.rows) > count
+    tall = sample.row_count > count
     ridge = cast(ConvexPenalty, sample.penalty).ridge_weights(count)
     shrunk = (ridge > 0) & ~sample.constant
     balances = curvature / 2 * sample.mean_squares[shrunk] / ridge[shrunk]

@@ -67,7 +67,7 @@ class FoldScores:
             self.curve = Curve(self._errors[0], self.runs[0].standard_errors)
 
     def held_out(self, data: Rows, metric: Metric, select: str) -> HeldOut:
-        choices = self._choices(select)
+        choices = self.choices(select)
         runs = [self.runs[fold] for fold in choices]
         eta = np.hstack([self.runs[fold].predict(data, choice) for fold, choice in choices.items()])
         rows, baseline = np.concatenate([run.rows for run in runs]), np.hstack([run.baseline for run in runs])
@@ -88,7 +88,7 @@ class FoldScores:
         kept = np.concatenate([run.support(index) for run in self.runs])
         return np.bincount(kept, minlength=feature_count) / len(self.runs)
 
-    def _choices(self, select: str) -> dict[int, int]:
+    def choices(self, select: str) -> dict[int, int]:
         """For each fold that can be scored fairly, a model that was chosen without it."""
         count, model_count = self._errors.shape
         if select not in RULES or model_count == 1:
