@@ -28,9 +28,9 @@ def reflect(reflectors: Matrix, scales: Vector, vectors: Matrix, transposed: boo
     count, size = vectors.shape
     # Too little room for blocks makes LAPACK go without, which is faster for a few vectors.
     work, info = np.empty(count if count < 8 else _BLOCK * count + 65 * 64), np.empty(1, np.int32)
-    _dormtr(letter(_LEFT), letter(LOWER), letter(TRANSPOSED if transposed else PLAIN), integer(size), integer(count),
-            reflectors.ctypes.data, integer(size), scales.ctypes.data, vectors.ctypes.data, integer(size), work.ctypes.data,
-            integer(len(work)), info.ctypes.data)
+    _dormtr(letter(_LEFT), letter(LOWER), letter(TRANSPOSED if transposed else PLAIN), integer(size),
+            integer(count), reflectors.ctypes.data, integer(size), scales.ctypes.data, vectors.ctypes.data,
+            integer(size), work.ctypes.data, integer(len(work)), info.ctypes.data)
 
 
 @kernel
