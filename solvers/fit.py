@@ -1,6 +1,6 @@
 """A whole fit: the path, its validation, the choice of one model, and that model's certificate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
@@ -16,7 +16,7 @@ from solvers.moments import MomentSource
 from solvers.path import Solution, Stretch, model_at
 from solvers.problem import Problem, Rows
 from solvers.quadratic.minimiser import Effort
-from solvers.runtime import parallel_map
+from solvers.runtime import current_monitor, parallel_map
 from solvers.sample import Sample
 from solvers.selection.criteria import criterion, degrees_of_freedom
 from solvers.selection.folds import Folds
@@ -149,8 +149,17 @@ def _run_paths(
         if folds.count > _MOST_UNPLANNED_REFITS:
             message = "Some row alone decides a coefficient, so leave-one-out has no closed form here. Use `kfold`."
             raise ProblemError("validation.method", message)
-    fold_tasks = [partial(runner.run, split, reported=True, alone=folds.count == 1) for split in folds.splits()]
-    (path, criteria), *runs = run_all([whole, *fold_tasks, *inner_tasks])
+    splits = [(split, True, folds.count == 1) for split in folds.splits()]
+    splits += [(split, False, False) for split, _ in inner_splits]
+
+    def beside_the_whole(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """The path on every row is always fitted here, as the certificate goes on from it."""
+        nonlocal path, criteria
+        (path, criteria), *outcomes = run_all([whole, *(partial(function, item) for item in items)])
+        return outcomes
+
+    arrived = partial(runner.count_models, len(runner.lambdas))
+    runs = current_monitor().spread(lambda split: runner.run(*split), splits, beside_the_whole, arrived)
     inner = list(zip(runs[folds.count :], (owners for _, owners in inner_splits), strict=True))
     return path, criteria, FoldScores(folds, runs[: folds.count], inner) if runs else None
 

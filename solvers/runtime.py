@@ -69,6 +69,10 @@ def report_progress(fraction: float) -> None:
     current.monitor.progress(current.progress[0])
 
 
+def current_monitor() -> Monitor:
+    return _current.get().monitor
+
+
 def threads_for(work: float) -> int:
     current = _current.get()
     return 1 if work < _WORTH_THREADS or current.stage_failed else current.monitor.cores()

@@ -39,6 +39,7 @@ def open_dataset(dataset_id: str, field: str, context: Context) -> Arrays | Tabl
     if context.datasets is None or not _DATASET_ID.fullmatch(dataset_id):
         raise not_found
     folder = context.datasets / dataset_id
+    context.fetch(folder)
     try:
         manifest = orjson.loads((folder / _MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:

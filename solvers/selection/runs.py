@@ -20,6 +20,9 @@ from solvers.selection.criteria import criterion_along
 from solvers.selection.folds import Partition, Split
 from solvers.selection.metrics import Metric
 
+# Not a field of the runner, which must pickle.
+_counting = Lock()
+
 
 @dataclass
 class Run:
@@ -64,7 +67,6 @@ class Runner:
     # How many paths there are, and how many models have been fitted.
     path_count: int
     _done: int = 0
-    _lock: Lock = field(default_factory=Lock)
 
     def whole(self, sample: Sample, effort: Effort) -> tuple[list[Stretch], Vector | None]:
         """The path on every row, with the criterion along it."""
@@ -112,6 +114,11 @@ class Runner:
             run.baseline = self.algorithm.baseline(sample).predict(data, run.rows)[0]
         return run
 
+    def count_models(self, count: int) -> None:
+        with _counting:
+            self._done += count
+            report_progress(0.98 * self._done / (self.path_count * len(self.lambdas)))
+
     def _path(self, sample: Sample, effort: Effort, scored_rows: int = 1) -> Iterator[tuple[slice, Stretch]]:
         done = 0
         for whole in self.algorithm.path(sample, self.lambdas, effort):
@@ -119,9 +126,7 @@ class Runner:
                 checkpoint()
                 yield slice(done, done + len(stretch)), stretch
                 done += len(stretch)
-            with self._lock:
-                self._done += len(whole)
-                report_progress(0.98 * self._done / (self.path_count * len(self.lambdas)))
+            self.count_models(len(whole))
 
     def _criteria(self, sample: Sample, models: slice, stretch: Stretch) -> list[float]:
         if self.select in RULES:
