@@ -35,7 +35,7 @@ def lasso_arrays(small: bool) -> dict[str, np.ndarray]:
 
 
 def coupled_arrays(strength: float, small: bool) -> dict[str, np.ndarray]:
-    rows, features, tasks = (30, 20, 3) if small else (300, 50, 20)
+    rows, features, tasks = (30, 20, 3) if small else (500, 100, 50)
     links = np.triu(np.random.default_rng(1).random((tasks, tasks)), 1)
     links *= links > 0.7
     return related_targets(rows, features, tasks) | {"lambdas": np.array([strength]), "similarity": links + links.T}

@@ -39,6 +39,8 @@ class SharedDescent(IterativeMinimiser):
         in_range = squares.max() < 1e12 and squares.min(where=squares > 0, initial=1) > 1e-12
         self._factored = count > hessian.row_count
         self._rows = root.astype(np.float32 if in_range else np.float64) if self._factored else root @ root.T
+        # The last two lambdas with their solutions, which carry the path's direction from one batch to the next.
+        self._trail: list[tuple[float, Vector]] = []
 
     def limit_guess(self, guess: Vector, last: Vector) -> Vector:
         by_task = guess.reshape(self._tasks, -1)
@@ -47,6 +49,11 @@ class SharedDescent(IterativeMinimiser):
     def descend(
         self, anchor: Vector, gradient: Vector, point: Vector, strength: float, slack: float, share: float
     ) -> None:
+        if self._trail and strength >= self._trail[-1][0]:
+            self._trail = []
+        if len(self._trail) == 2:
+            (earlier, first), (later, last) = self._trail
+            point[:] = self.limit_guess(last + min((later - strength) / (earlier - later), 1) * (last - first), last)
         # In these units the changes stay in the range of single precision, whatever the target's.
         unit, dtype = float(np.abs(gradient).max()) or 1.0, self._rows.dtype
         start, slope, u = (
@@ -68,6 +75,7 @@ class SharedDescent(IterativeMinimiser):
                 break
             state = mixer.next(state, move.ravel())
         np.multiply(u.T, unit, out=point.reshape(self._tasks, -1))
+        self._trail = [*self._trail[-1:], (strength, point.copy())]
 
     def _sweep(self, slope: Matrix, strength: float, u: Matrix, response: Matrix, move: Matrix) -> float:
         """Updates `u` and `response`, fills `move`, and returns a lower bound on the fall of the objective."""

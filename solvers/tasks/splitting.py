@@ -65,11 +65,11 @@ class Splitting(TaskMinimiser):
             push, length = shift * outside, float(np.vdot(move, move))
             gain = (shift + typical) * length
             if enough is None:
-                # Where the penalty is nearly flat, a short move can leave much to gain.
                 rounding = 1e-30 * (shift + typical) * float(np.vdot(state, state))
-                enough = max(slack * ratio / 2, share**2 * gain, rounding)
+                enough = max(share**2 * gain, rounding)
             self._effort.steps += 1
-            if gain <= enough:
+            # Where the penalty is nearly flat, or the steps have been many, a short move can leave much to gain.
+            if gain <= max(enough, slack * ratio / (2 + (step / 3) ** 2)):
                 break
             state = mixer.next(state + _OVER_RELAXATION * move, move.ravel())
         return np.stack([point, push])
