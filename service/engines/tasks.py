@@ -1,4 +1,4 @@
-"""What a worker can be asked to do. Each task is answered with JSON bytes."""
+"""What a worker can be asked to do. Each task is answered with bytes: JSON, unless it says otherwise."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +14,27 @@ class Task:
     # The folder of the caller's datasets.
     datasets: Path
 
+    def paths(self) -> dict[str, Path]:
+        """The fields that an engine with no shared disk has to translate."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Path)}
+
+    def inputs(self) -> dict[str, Path]:
+        """The files that the task is sure to read."""
+        return {name: path for name, path in self.paths().items() if name not in ("datasets", "jobs", "folder")}
+
 
 @dataclass(frozen=True)
 class Fit(Task):
     body: Body
+    # The answer then has a second line: the figures for a report.
+    with_figures: bool = False
+
+
+@dataclass(frozen=True)
+class Report(Task):
+    """Draws a fit's figures, and answers with HTML."""
+
+    figures: Body
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ class JobRunner:
                 await self._work_to_do.wait()
                 continue
             self._last_turn[claim.tenant] = next(self._clock)
-            task = Fit(self._folder.datasets(claim.tenant), claim.folder / SPEC_FILE)
+            task = Fit(self._folder.datasets(claim.tenant), claim.folder / SPEC_FILE, with_figures=True)
             self._attempts[claim.id] = attempt = _Attempt(claim, self._engine, task)
             self._recorders[claim.id] = asyncio.create_task(self._see_through(attempt))
 

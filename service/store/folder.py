@@ -1,9 +1,10 @@
 """The layout of the data folder.
 
-regfit.sqlite3
-scratch/                                   emptied at each start
+regfit.sqlite3                             or, with PostgreSQL, folder-id
+replicas/<id>                              locked while that server runs
+scratch/<id>/                              removed by the first start after that server's end
 tenants/<tenant's digest>/datasets/<id>/
-tenants/<tenant's digest>/jobs/<id>/       spec.json, result.json
+tenants/<tenant's digest>/jobs/<id>/       spec.json, result.json, figures.json
 """
 
 import asyncio
@@ -23,6 +24,7 @@ from service.store.files import flush, make_folder_durably
 
 SPEC_FILE = "spec.json"
 RESULT_FILE = "result.json"
+FIGURES_FILE = "figures.json"
 ID_LENGTH = 32
 
 

@@ -16,7 +16,7 @@ from service.schemas.jobs import UNFINISHED, JobPage, JobStatus, JobSummary
 from service.schemas.problem import Problem
 from service.store.database import Database, read_page
 from service.store.files import flush_tree, write_durably
-from service.store.folder import RESULT_FILE, DataFolder
+from service.store.folder import FIGURES_FILE, RESULT_FILE, DataFolder
 from service.store.tables import FORMAT_VERSION, datasets, jobs, needs
 
 _QUEUED_AGAIN = {"status": JobStatus.QUEUED, "started_at": None}
@@ -92,9 +92,9 @@ class JobStore:
     async def get(self, tenant: str, id: str) -> JobSummary:
         return await self._database.run(lambda db: _read(db, tenant, id))
 
-    def open_result(self, tenant: str, id: str) -> BinaryIO:
+    def open_result(self, tenant: str, id: str, name: str = RESULT_FILE) -> BinaryIO:
         try:
-            return (self._place(tenant, id) / RESULT_FILE).open("rb")
+            return (self._place(tenant, id) / name).open("rb")
         except FileNotFoundError:
             raise _not_found() from None
 
@@ -129,8 +129,10 @@ class JobStore:
         query = update(jobs).where(jobs.c.id == claim.id).values(**_QUEUED_AGAIN, worker_deaths=worker_deaths)
         await self._database.run(lambda db: db.execute(query).close())
 
-    async def write_result(self, claim: Claim, result: bytes) -> None:
-        await asyncio.to_thread(write_durably, claim.folder / RESULT_FILE, result)
+    async def write_result(self, claim: Claim, answer: bytes) -> None:
+        result, _, figures = answer.partition(b"\n")
+        for name, content in {FIGURES_FILE: figures, RESULT_FILE: result}.items():
+            await asyncio.to_thread(write_durably, claim.folder / name, content)
 
     async def finish(self, claim: Claim, status: JobStatus, progress: float, error: ServiceError | None = None) -> None:
         await self._database.run(lambda db: self._finish(db, claim.tenant, claim.id, status, progress, error))
@@ -174,7 +176,8 @@ class JobStore:
         db.execute(delete(needs).where(needs.c.job_id == id))
         if status != JobStatus.SUCCEEDED:
             # An attempt that a crash cut short may have got as far as writing one.
-            (self._place(tenant, id) / RESULT_FILE).unlink(missing_ok=True)
+            for name in (RESULT_FILE, FIGURES_FILE):
+                (self._place(tenant, id) / name).unlink(missing_ok=True)
 
     async def _remove(self, condition: ColumnElement[bool]) -> int:
         query = delete(jobs).where(condition, jobs.c.status.not_in(UNFINISHED)).returning(jobs.c.tenant, jobs.c.id)

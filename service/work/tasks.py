@@ -7,7 +7,8 @@ import orjson
 
 from service.datasets import warm as reader_warmth
 from service.datasets.ingest import ingest
-from service.engines.tasks import Body, Check, Fit, Ingest, Predict, Task
+from service.engines.tasks import Body, Check, Fit, Ingest, Predict, Report, Task
+from service.report.collect import run_with_figures
 from service.store.folder import RESULT_FILE, is_id
 from service.work import fit, predict, warm
 from service.work.context import Context
@@ -24,8 +25,15 @@ def warm_up() -> None:
 
 def perform(task: Task, context: Context) -> bytes:
     match task:
+        case Fit(with_figures=True):
+            return b"\n".join(run_with_figures(_read(task.body, context), context))
         case Fit():
             return fit.run(_read(task.body, context), context)
+        case Report():
+            # The plotting library is large, and most workers never need it.
+            from service.report.page import draw
+
+            return draw(_read(task.figures, context), context.monitor)
         case Check():
             return orjson.dumps(fit.check(_read(task.body, context), context))
         case Predict():

@@ -1,11 +1,12 @@
-"""Submitting, following, cancelling and deleting jobs."""
+"""Submitting, following, cancelling and deleting jobs, and their reports."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Annotated, BinaryIO
 
 import orjson
 from fastapi import FastAPI, Header, Path, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 
 from service.api.bodies import Received
 from service.api.guard import tenant_of
@@ -13,12 +14,14 @@ from service.api.hang_ups import unless_hung_up
 from service.api.openapi import WORK_PROBLEMS, json_body, problems
 from service.api.parts import Parts
 from service.api.routes.paging import DEFAULT_LIMIT, Cursor, Limit
-from service.engines.tasks import Check
+from service.engines.tasks import Check, Report
+from service.errors import ServiceError
 from service.limits import MEBIBYTE
+from service.report import CONTENT_POLICY
 from service.schemas.examples import FIT_EXAMPLES
 from service.schemas.fit import FitSpec
 from service.schemas.jobs import Job, JobPage, JobStatus, JobSummary
-from service.store.folder import SPEC_FILE
+from service.store.folder import FIGURES_FILE, SPEC_FILE
 from service.store.jobs import Submission
 
 JobId = Annotated[str, Path(description="The job's id.")]
@@ -34,6 +37,8 @@ IdempotencyKey = Annotated[
 ]
 
 _LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
+# The sandbox keeps the page out of the service's origin.
+_REPORT_HEADERS = {"Content-Security-Policy": f"{CONTENT_POLICY}; sandbox", "X-Content-Type-Options": "nosniff"}
 
 
 def _with_result(summary: bytes, result: BinaryIO) -> Iterator[bytes]:
@@ -80,26 +85,41 @@ def add_to(app: FastAPI, parts: Parts) -> None:
         response.headers["Location"] = f"/v1/jobs/{job.id}"
         return response
 
-    @app.get("/v1/jobs", tags=["jobs"], response_model_exclude_none=True, responses=problems(422))
+    @app.get("/v1/jobs", tags=["jobs"], response_model_exclude_none=True, responses=problems(422, 503))
     async def list_jobs(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> JobPage:
         """The caller's jobs without their results, newest first."""
         page = await parts.jobs.page(tenant_of(request), limit, cursor)
         page.items = [parts.runner.with_progress(job) for job in page.items]
         return page
 
-    @app.get("/v1/jobs/{id}", tags=["jobs"], response_model=Job, responses=problems(404, 422))
+    @app.get("/v1/jobs/{id}", tags=["jobs"], response_model=Job, responses=problems(404, 422, 503))
     async def get_job(request: Request, id: JobId, wait: Wait = 0) -> Response:
         """The job, with its result or error once it has ended."""
         tenant = tenant_of(request)
         return reply(tenant, await unless_hung_up(request, parts.runner.wait(tenant, id, wait)))
 
-    @app.post("/v1/jobs/{id}/cancel", tags=["jobs"], response_model=Job, responses=problems(404, 422, 507))
+    @app.get(
+        "/v1/jobs/{id}/report",
+        tags=["jobs"],
+        response_class=HTMLResponse,
+        responses=problems(404, 409, 422, 429, 500, 503),
+    )
+    async def get_report(request: Request, id: JobId) -> Response:
+        """One HTML page with the plots of a job that has succeeded. It needs no network, nor the job's dataset."""
+        tenant = tenant_of(request)
+        if (await parts.jobs.get(tenant, id)).status != JobStatus.SUCCEEDED:
+            raise ServiceError("job_has_no_result", "The job has not succeeded, so it has no report.")
+        with parts.jobs.open_result(tenant, id, FIGURES_FILE) as figures:
+            task = Report(parts.folder.datasets(tenant), await asyncio.to_thread(figures.read))
+        return HTMLResponse(await unless_hung_up(request, parts.engine.run(task, tenant)), headers=_REPORT_HEADERS)
+
+    @app.post("/v1/jobs/{id}/cancel", tags=["jobs"], response_model=Job, responses=problems(404, 422, 503, 507))
     async def cancel_job(request: Request, id: JobId) -> Response:
         """Replies once the computation has stopped. A job that has already ended stays as it is."""
         tenant = tenant_of(request)
         return reply(tenant, await parts.runner.cancel(tenant, id))
 
-    @app.delete("/v1/jobs/{id}", tags=["jobs"], status_code=204, responses=problems(404, 422, 507))
+    @app.delete("/v1/jobs/{id}", tags=["jobs"], status_code=204, responses=problems(404, 422, 503, 507))
     async def delete_job(request: Request, id: JobId) -> None:
         """Cancels the job if it has not ended, and deletes it with its result."""
         tenant = tenant_of(request)

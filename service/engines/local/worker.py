@@ -13,10 +13,8 @@ from service.engines.local.board import Board
 from service.engines.local.messages import LENGTH, MemoryRequest, frame
 from service.errors import ServiceError
 from service.limits import MEBIBYTE
+from service.machine import ONE_THREAD
 
-_ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
-)
 # glibc would hand each freed array back to the kernel, and the next call would fault its pages in again.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * MEBIBYTE), "MALLOC_TRIM_THRESHOLD_": str(128 * MEBIBYTE)}
 
@@ -48,7 +46,7 @@ class Worker(asyncio.Protocol):
                 [sys.executable, "-P", "-m", "service.engines.local.child", performer, *map(str, descriptors)],
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
-                env=_KEEP_FREED_MEMORY | inherited | _ONE_THREAD,
+                env=_KEEP_FREED_MEMORY | inherited | ONE_THREAD,
             )
         worker = cls(seat, process, on_memory)
         worker._transport, _ = await asyncio.get_running_loop().create_unix_connection(lambda: worker, sock=ours)
