@@ -87,16 +87,6 @@ def resource_rows(names: list[str]) -> Iterator[report.Row]:
             yield report.failure_row(name, error, report.RESOURCE_COLUMNS)
 
 
-def print_table(columns: tuple[str, ...], rows: Iterator[report.Row]) -> int:
-    """Prints each row as it is measured, and counts the faults."""
-    print(report.heading(columns))
-    faults = 0
-    for row in rows:
-        print(row, flush=True)
-        faults += row.is_fault
-    return faults
-
-
 def main() -> int:
     arguments = parse_arguments()
 
@@ -115,10 +105,10 @@ def main() -> int:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     faults = 0
     if cases:
-        faults += print_table(report.SPEED_COLUMNS, speed_rows(cases, arguments))
+        faults += report.print_table(report.SPEED_COLUMNS, speed_rows(cases, arguments))
         print(LEGEND)
     if checks:
-        faults += print_table(report.RESOURCE_COLUMNS, resource_rows(checks))
+        faults += report.print_table(report.RESOURCE_COLUMNS, resource_rows(checks))
     return int(faults > 0)
 
 

@@ -1,6 +1,7 @@
 """The benchmark's Markdown tables."""
 
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,16 @@ class Comparison:
 
 def heading(columns: tuple[str, ...]) -> str:
     return f"\n{Row(columns)}\n{Row(('---',) * len(columns))}"
+
+
+def print_table(columns: tuple[str, ...], rows: Iterator[Row]) -> int:
+    """Prints each row as it is measured, and counts the faults."""
+    print(heading(columns))
+    faults = 0
+    for row in rows:
+        print(row, flush=True)
+        faults += row.is_fault
+    return faults
 
 
 def failure_row(name: str, error: Exception, columns: tuple[str, ...]) -> Row:
