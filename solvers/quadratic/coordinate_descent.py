@@ -15,6 +15,8 @@ class CoordinateDescent(IterativeMinimiser):
     def __init__(self, hessian: ColumnHessian, terms: Matrix, effort: Effort) -> None:
         columns, (own, coupling) = hessian.columns, hessian.curvature
         if hessian.sparse:
+            # SciPy sorts in place when it sees fit, which would part the values from this copy of their rows.
+            columns.sort_indices()
             storage = columns.indptr.astype(np.int64), columns.indices.astype(np.uint32), columns.data
         else:
             storage = np.arange(len(columns) + 1) * hessian.row_count, np.empty(0, np.uint32), columns.ravel()
@@ -78,7 +80,7 @@ class CoordinateDescent(IterativeMinimiser):
         own, coupled, centred = shift = self._response(change)
         curvature = self._hessian.curvature.diagonal
         rise = gradient[moving] @ (new - old) + strength * (l1 @ (np.abs(new) - np.abs(old)) + l2 @ (new**2 - old**2))
-        rise += np.vdot(own / curvature, response[0] + own / 2)
+        rise += np.vdot(own / (curvature + 1e-300), response[0] + own / 2)
         rise -= coupled @ (response[1] + coupled / 2) + centred @ (response[2] + centred / 2)
         if not rise < 0:
             return response
