@@ -74,7 +74,7 @@ def case(name: str, penalty: str, arrays: Any, peers: tuple[Library, ...], targe
 SKLEARN = Library("scikit-learn", "with_sklearn_tasks.py")
 GLMNET = Library("glmnet", "with_glmnet_tasks.R")
 CVXPY_NUCLEAR = Library("CVXPY", "with_cvxpy_tasks.py", lambda _: ["nuclear SCS", "nuclear CLARABEL"])
-CVXPY_GRAPH = Library("CVXPY", "with_cvxpy_tasks.py", lambda _: ["graph OSQP", "graph CLARABEL", "graph SCS"])
+CVXPY_GRAPH = Library("CVXPY", "with_cvxpy_tasks.py", lambda _: ["graph CLARABEL", "graph OSQP", "graph SCS"])
 CASES = [
     case("multitask-lasso", "multitask_lasso", lasso_arrays, (SKLEARN, GLMNET), 2),
     case("task-nuclear", "nuclear", partial(coupled_arrays, 2.0), (CVXPY_NUCLEAR,), 20),
