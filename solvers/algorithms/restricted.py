@@ -8,9 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from solvers.algorithms.small_newton import is_small, solve_small
 from solvers.arrays import Floats, Indices, Mask, Matrix, Vector, blocks
 from solvers.losses.base import SmoothLoss
 from solvers.penalties.base import ConvexPenalty
+from solvers.penalties.elastic_net import ElasticNet
 from solvers.quadratic.hessian import ColumnHessian, GramHessian, Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.runtime import checkpoint, share_out
@@ -56,6 +58,10 @@ class Restricted(ABC):
 
     def _use_double_precision(self) -> None:  # noqa: B027
         """Called when steps are slow to converge."""
+
+    def is_small(self, start: Matrix) -> bool:
+        """Whether it needs no batches, and is best given every lambda at once."""
+        return False
 
     def legacy(self) -> Legacy:
         """What the next working set can reuse, which is little beside the columns."""
@@ -222,7 +228,7 @@ class OnRows(Restricted):
     def __init__(self, sample: Sample, features: Indices, penalty: ConvexPenalty, effort: Effort, rough: bool) -> None:
         super().__init__(sample, features, penalty, effort)
         tall = len(sample.rows) > max(4 * len(features), 1000) and len(sample.y) * len(features) <= 2000
-        self._rough = rough
+        self._rough, self._gave_up = rough, False
         single = rough and tall and not sample.design.sparse and sample.suits_single_precision
         self._load(np.float32 if single and self._loss.suits_single_precision(sample.y) else np.float64)
 
@@ -236,13 +242,29 @@ class OnRows(Restricted):
         if self._columns.dtype == np.float32:
             self._load(np.float64)
 
+    def is_small(self, start: Matrix) -> bool:
+        if not (self._rough and isinstance(self._penalty, ElasticNet)) or self._loss.quadratic or self._gave_up:
+            return False
+        support = np.count_nonzero((start[:, :-1] != 0) | (self._penalty.l1 == 0))
+        dense = isinstance(self._columns, np.ndarray) and self._columns.dtype == np.float64
+        return dense and is_small(self.sample, len(self.features), int(support))
+
     def solve(self, lambdas: Vector, start: Matrix, precision: float, gradient: Matrix | None = None) -> Floats:
         """The rows give as good a gradient as any caller's. Sparse columns keep their means, so intercepts shift."""
-        points = super().solve(lambdas, self._shift(start, -1), precision)
-        return self._shift(points, 1)
+        if lambdas[-1] > 0 and self.is_small(start):
+            # A step under its own Hessian leaves about the square of what it promised.
+            loosened = precision * (0.05 if self._loss.curvature_jumps else 10)
+            penalty = cast(ElasticNet, self._penalty)
+            done = solve_small(self.sample, self._columns, penalty, lambdas, start, loosened, self._effort)
+            if len(done) == len(lambdas):
+                return done
+            self._gave_up = True
+            return np.concatenate([done, self.solve(lambdas[len(done) :], done[-1] if len(done) else start, precision)])
+        return self._shift(super().solve(lambdas, self._shift(start, -1), precision), 1)
 
     def prepare_at(self, point: Matrix, legacy: Legacy) -> None:
-        super().prepare_at(self._shift(point, -1), legacy)
+        if not self.is_small(point):
+            super().prepare_at(self._shift(point, -1), legacy)
 
     def full_gradients(self, points: Floats) -> Floats:
         eta = self._eta(self._shift(points, -1), self._columns, slice(None))

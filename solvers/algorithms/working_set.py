@@ -47,7 +47,9 @@ class WorkingSet(Algorithm):
         features = np.arange(count)
         restricted = restrict(sample, features, penalty, effort, rough=True)
         while len(lambdas):
-            points = restricted.solve(_batch(sample, lambdas, screened=False), point, PATH_PRECISION)
+            small = restricted.is_small(np.ones_like(point))
+            batch = lambdas[:50] if small else _batch(sample, lambdas, screened=False)
+            points = restricted.solve(batch, point, PATH_PRECISION)
             yield stretch_of(sample, features, points)
             point, lambdas = points[-1], lambdas[len(points) :]
 

@@ -19,6 +19,7 @@ from solvers.runtime import checkpoint
 
 # Entries of the state that lasts from call to call.
 _SIZE, _RIDGE, _JITTER = range(3)
+JITTER = 1e-13
 # A factor serves on while its ridge term is within this ratio of the true one, unless it is cheap to make anew.
 _STALE_RATIO, _CHEAP_SIZE = 1.35, 150
 
@@ -29,7 +30,7 @@ class ActiveSet(Minimiser):
         self._diagonal = np.einsum("jn,jn->j", matrix, matrix) if factored else matrix.diagonal().copy()
         self._terms, self._effort = terms, effort
         self._members = np.empty(len(matrix), np.int64)
-        self._state = np.array([0, 0, 1e-13])
+        self._state = np.array([0, 0, JITTER])
         self._factor, self._backward = np.empty((0, 0)), False
 
     def legacy(self) -> tuple[Indices, Vector, Matrix]:
@@ -54,7 +55,7 @@ class ActiveSet(Minimiser):
         done = 0
         while done < len(lambdas):
             checkpoint()
-            done, steps, self._factor = _minimise(
+            done, steps, self._factor = minimise_batch(
                 self._matrix, self._factored, self._diagonal, self._terms, self._factor, self._members,
                 self._state, anchors, gradients, lambdas, slacks, self._effort.limit, hasty, done, points,
             )  # fmt: skip
@@ -128,7 +129,7 @@ def _resume(
 
 
 @kernel
-def _minimise(
+def minimise_batch(
     matrix: Matrix, factored: bool, diagonal: Vector, terms: Matrix, factor: Matrix, members: Indices,
     state: Vector, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, limit: int, hasty: bool,
     done: int, points: Matrix,
