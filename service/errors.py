@@ -34,6 +34,10 @@ class StartupError(Exception):
     """The service cannot start, for a reason that its operator can mend."""
 
 
+def missing_extra(extra: str, setting: str) -> StartupError:
+    return StartupError(f"{setting} needs the `{extra}` extra: run pip install '.[{extra}]' in regfit's folder.")
+
+
 def refusal(code: str, field: str, message: str) -> ServiceError:
     return _from_complaints(code, [Complaint(field, message)])
 

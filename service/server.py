@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 import time
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,9 @@ from service.api.app import create_app
 from service.api.bodies import Spool
 from service.api.connections import WatchedConnection
 from service.api.parts import Parts
+from service.engines.base import Engine
 from service.engines.local.engine import LocalEngine
-from service.engines.shares import Shares
+from service.errors import missing_extra
 from service.jobs.retention import expiring
 from service.jobs.runner import JobRunner
 from service.keys import load_keyring
@@ -27,6 +28,8 @@ from service.store.database import Database
 from service.store.datasets import DatasetStore
 from service.store.folder import DataFolder
 from service.store.jobs import JobStore
+from service.store.leases import Leases
+from service.store.pairing import pair
 
 # Longer than the idle time of common proxies and client pools, so that they close first.
 _KEEP_ALIVE_SECONDS = 95
@@ -58,17 +61,21 @@ def run_server(settings: Settings, performer: str = "service.work.tasks") -> Non
 
 async def _serve(settings: Settings, performer: str) -> None:
     async with AsyncExitStack() as stack:
-        folder = stack.enter_context(DataFolder(settings.data_dir))
-        keyring = load_keyring(settings)
+        database_url = settings.database_url.get_secret_value() if settings.database_url else None
+        folder = stack.enter_context(DataFolder(settings.data_dir, shared=database_url is not None))
+        with folder.starting_alone():
+            keyring = load_keyring(settings)
         listener = stack.enter_context(_listen(settings.host, settings.port))
         metrics = Metrics()
-        shares = Shares.of(settings.workers or settings.cores, len(keyring.tenants))
-        engine = await stack.enter_async_context(LocalEngine(settings, shares, metrics, performer))
-        database = stack.enter_context(Database(folder.database))
+        engine = await stack.enter_async_context(_engine(settings, len(keyring.tenants), metrics, performer))
+        database = stack.enter_context(Database(database_url or folder.database))
+        if database.shared:
+            await database.run(partial(pair, folder=folder))
         datasets, jobs = DatasetStore(database, folder), JobStore(database, folder, settings.max_queued_jobs)
-        await datasets.recover()
-        await jobs.recover()
-        runner = await stack.enter_async_context(JobRunner(jobs, engine, folder, shares, settings))
+        leases = Leases(database, folder, settings.lease_seconds)
+        for store in (datasets, jobs, leases):
+            await store.recover()
+        runner = await stack.enter_async_context(JobRunner(jobs, leases, engine, folder, settings))
         await stack.enter_async_context(expiring(jobs, datasets, settings.retention_seconds))
         spool = Spool(folder, settings, metrics)
         parts = Parts(settings, keyring, metrics, engine, folder, spool, datasets, jobs, runner)
@@ -86,11 +93,22 @@ async def _serve(settings: Settings, performer: str) -> None:
             timeout_graceful_shutdown=settings.drain_seconds,
         )
         host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
-        log("listening", url=f"http://{host}:{listener.getsockname()[1]}", data_dir=folder.root, workers=shares.workers)
+        workers = None if settings.dask else engine.shares.workers
+        log("listening", url=f"http://{host}:{listener.getsockname()[1]}", data_dir=folder.root, workers=workers)
         # uvicorn raises the signal again once it has drained, which would skip the clean-up and its exit status.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         await _Server(config, runner, settings.drain_seconds).serve([listener])
+
+
+def _engine(settings: Settings, tenants: int, metrics: Metrics, performer: str) -> AbstractAsyncContextManager[Engine]:
+    if settings.dask is None:
+        return LocalEngine(settings, tenants, metrics, performer)
+    try:
+        from service.engines.dask.engine import DaskEngine
+    except ModuleNotFoundError:
+        raise missing_extra("dask", "REGFIT_DASK") from None
+    return DaskEngine(settings, tenants, metrics, performer)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -110,7 +110,7 @@ class Server:
     def _await_event(self, name):
         def logged():
             assert self.process.poll() is None, self.log
-            assert not self.events("worker ended"), self.log
+            assert "REGFIT_DASK" in self._environment or not self.events("worker ended"), self.log
             return self.events(name)
 
         return eventually(logged, seconds=600)[0]

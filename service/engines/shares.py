@@ -10,6 +10,8 @@ class Shares:
     workers_per_tenant: int
     jobs: int
     jobs_per_tenant: int
+    # Every replica draws on these same workers, so the jobs of all count.
+    between_replicas: bool = False
 
     @classmethod
     def of(cls, wanted_workers: int, tenants: int) -> Self:

@@ -2,36 +2,41 @@
 
 import asyncio
 import itertools
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from logging import ERROR
+from logging import ERROR, WARNING
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
 from service.engines.base import Engine
-from service.engines.shares import Shares
 from service.engines.tasks import Fit
 from service.errors import ServiceError, explain
 from service.logs import log
 from service.schemas.jobs import UNFINISHED, JobStatus, JobSummary
 from service.settings import Settings
 from service.store.folder import SPEC_FILE, DataFolder
-from service.store.jobs import Claim, JobStore
+from service.store.jobs import JobStore
+from service.store.leases import Claim, Leases
 
 T = TypeVar("T")
 
 _RETRY_SECONDS = 1
+_EXIT_SECONDS = 3
+# How often to look for what other replicas, or a cluster, have changed. Leases are renewed as often.
+_LOOK_SECONDS = 0.2
 
 
 class _Attempt:
     """One run of a job."""
 
+    recorder: asyncio.Task[None]
+
     def __init__(self, claim: Claim, engine: Engine, task: Fit) -> None:
         self.claim = claim
         self.progress = 0.0
-        self.cancelled_by_caller = False
         self.computation = asyncio.create_task(self._compute(engine, task))
 
     def stop(self) -> None:
@@ -54,32 +59,36 @@ class _Attempt:
 
 
 class JobRunner:
-    def __init__(self, store: JobStore, engine: Engine, folder: DataFolder, shares: Shares, settings: Settings) -> None:
+    def __init__(self, store: JobStore, leases: Leases, engine: Engine, folder: DataFolder, settings: Settings) -> None:
         self._store = store
         self._engine = engine
         self._folder = folder
-        self._shares = shares
+        self._leases = leases
         self._settings = settings
-        self._attempts: dict[str, _Attempt] = {}
-        self._recorders: dict[str, asyncio.Task[None]] = {}
+        self._attempts: dict[Claim, _Attempt] = {}
         # An entry lasts as long as some caller waits on it.
         self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._last_turn: Counter[str] = Counter()
         self._clock = itertools.count(1)
         self._work_to_do = asyncio.Event()
         self._draining = False
+        # Set while a shared database is not answering.
+        self.why_not_ready: str | None = None
 
     async def __aenter__(self) -> Self:
-        self._dispatcher = asyncio.create_task(self._dispatch())
+        self._chores = [asyncio.create_task(self._dispatch())]
+        if self._leases.shared or self._engine.shares.between_replicas:
+            self._chores.append(asyncio.create_task(self._keep_looking()))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Jobs that are still running go back in the queue, here or else at the next start."""
-        self._dispatcher.cancel()
+        """Jobs that are still running go back in the queue: here, or else at the next start or their lease's end."""
+        for chore in self._chores:
+            chore.cancel()
         for attempt in self._attempts.values():
             attempt.stop()
-        if self._recorders:
-            await asyncio.wait(self._recorders.values(), timeout=2 * _RETRY_SECONDS)
+        if self._attempts:
+            await asyncio.wait([attempt.recorder for attempt in self._attempts.values()], timeout=_EXIT_SECONDS)
 
     @property
     def has_running_jobs(self) -> bool:
@@ -96,77 +105,111 @@ class JobRunner:
         self._work_to_do.set()
 
     def with_progress(self, job: JobSummary) -> JobSummary:
-        attempt = self._attempts.get(job.id)
+        attempt = self._attempt_at(job.id)
         if attempt and job.status == JobStatus.RUNNING:
             return job.model_copy(update={"progress": attempt.progress})
         return job
 
     async def wait(self, tenant: str, id: str, seconds: float) -> JobSummary:
         """The job as soon as it has ended, or as it stands after `seconds`."""
-        ending = self._endings.setdefault(id, asyncio.Event())
-        job = await self._store.get(tenant, id)
-        if job.status in UNFINISHED and seconds > 0 and not self._draining:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await ending.wait()
+        deadline = time.monotonic() + seconds
+        while True:
+            ending = self._endings.setdefault(id, asyncio.Event())
             job = await self._store.get(tenant, id)
-        return job
+            left = deadline - time.monotonic()
+            if job.status not in UNFINISHED or left <= 0 or self._draining:
+                return job
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, _LOOK_SECONDS) if self._leases.shared else left):
+                    await ending.wait()
 
     async def cancel(self, tenant: str, id: str) -> JobSummary:
         """Returns once the computation has stopped. A job that has already ended stays as it is."""
-        while (job := await self._store.cancel_if_queued(tenant, id)).status in UNFINISHED:
-            if attempt := self._attempts.get(id):
-                attempt.cancelled_by_caller = True
+        while (job := await self._store.cancel(tenant, id)).status in UNFINISHED:
+            if attempt := self._attempt_at(id):
                 attempt.stop()
-                await asyncio.wait([self._recorders[id]])
+                await asyncio.wait([attempt.recorder])
+            else:
+                await asyncio.sleep(_LOOK_SECONDS / 4)
         self._announce_end(id)
         return job
+
+    def _attempt_at(self, id: str) -> _Attempt | None:
+        """The latest: one that has lost its lease may still be stopping."""
+        return next((attempt for claim, attempt in reversed(self._attempts.items()) if claim.id == id), None)
 
     async def _dispatch(self) -> None:
         while not self._draining:
             self._work_to_do.clear()
-            claim = await _persist(self._claim) if len(self._attempts) < self._shares.jobs else None
+            claim = await _persist(self._claim) if len(self._attempts) < self._engine.shares.jobs else None
             if claim is None:
                 await self._work_to_do.wait()
                 continue
             self._last_turn[claim.tenant] = next(self._clock)
             task = Fit(self._folder.datasets(claim.tenant), claim.folder / SPEC_FILE, with_figures=True)
-            self._attempts[claim.id] = attempt = _Attempt(claim, self._engine, task)
-            self._recorders[claim.id] = asyncio.create_task(self._see_through(attempt))
+            self._attempts[claim] = attempt = _Attempt(claim, self._engine, task)
+            attempt.recorder = asyncio.create_task(self._see_through(attempt))
 
     async def _claim(self) -> Claim | None:
         """The tenant with the fewest running jobs goes first, then the one served longest ago."""
-        running = Counter(attempt.claim.tenant for attempt in self._attempts.values())
+        shares = self._engine.shares
+        here = Counter(claim.tenant for claim in self._attempts)
 
-        def choose(tenants: list[str]) -> str | None:
-            eligible = [tenant for tenant in tenants if running[tenant] < self._shares.jobs_per_tenant]
-            return min(eligible, key=lambda tenant: (running[tenant], self._last_turn[tenant]), default=None)
+        def choose(tenants: list[str], everywhere: Counter[str]) -> str | None:
+            running = everywhere if shares.between_replicas else here
+            if running.total() >= shares.jobs:
+                return None
+            eligible = [tenant for tenant in tenants if running[tenant] < shares.jobs_per_tenant]
+            return min(eligible, key=lambda tenant: (everywhere[tenant], self._last_turn[tenant]), default=None)
 
-        return await self._store.claim(choose)
+        return await self._leases.claim(choose)
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if self._leases.shared:
+                await _persist(self._renew)
+            self.wake()
+
+    async def _renew(self) -> None:
+        attempts = dict(self._attempts)
+        try:
+            unwanted = await self._leases.renew({claim: attempt.progress for claim, attempt in attempts.items()})
+        except ServiceError as error:
+            self.why_not_ready = error.detail
+            raise
+        self.why_not_ready = None
+        for claim in unwanted:
+            attempts[claim].stop()
 
     async def _see_through(self, attempt: _Attempt) -> None:
         claim = attempt.claim
         await asyncio.wait([attempt.computation])
         status, error = await self._outcome(attempt)
-        if status == JobStatus.QUEUED:
-            await _persist(partial(self._store.requeue, claim, claim.worker_deaths + (error is not None)))
+        progress = 1.0 if status == JobStatus.SUCCEEDED else attempt.progress
+        if await _persist(partial(self._leases.end, claim, status, progress, error)):
+            code, trace = (error.code, error.trace) if error else (None, None)
+            outcome = "stopped" if attempt.computation.cancelled() else status
+            log("job attempt ended", job_id=claim.id, status=outcome, code=code, trace=trace)
         else:
-            progress = 1.0 if status == JobStatus.SUCCEEDED else attempt.progress
-            await _persist(partial(self._store.finish, claim, status, progress, error))
-            self._announce_end(claim.id)
-        log("job attempt ended", job_id=claim.id, status=status, code=error and error.code, trace=error and error.trace)
-        del self._attempts[claim.id], self._recorders[claim.id]
+            log("job was taken over", WARNING, job_id=claim.id)
+        self._announce_end(claim.id)
+        del self._attempts[claim]
         self.wake()
 
     async def _outcome(self, attempt: _Attempt) -> tuple[JobStatus, ServiceError | None]:
+        """The table knows whether a job that is to be queued again has been cancelled instead."""
         if attempt.computation.cancelled():
-            return JobStatus.CANCELLED if attempt.cancelled_by_caller else JobStatus.QUEUED, None
+            return JobStatus.QUEUED, None
         try:
-            await self._store.write_result(attempt.claim, attempt.computation.result())
+            await self._leases.draft_result(attempt.claim, attempt.computation.result())
         except Exception as raised:
             error = explain(raised)
         else:
             return JobStatus.SUCCEEDED, None
+        # The loss of a cluster is no fault of the job's.
+        if error.code == "not_ready":
+            return JobStatus.QUEUED, None
         if error.code != "worker_died":
             return JobStatus.FAILED, error
         deaths = attempt.claim.worker_deaths + 1
@@ -178,7 +221,7 @@ class JobRunner:
         return JobStatus.FAILED, ServiceError(error.code, detail)
 
     def _announce_end(self, id: str) -> None:
-        if ending := self._endings.get(id):
+        if ending := self._endings.pop(id, None):
             ending.set()
 
 

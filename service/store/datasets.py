@@ -14,7 +14,7 @@ from service.schemas.datasets import UploadOptions
 from service.schemas.stored_datasets import Dataset, DatasetPage, DatasetSummary
 from service.store.database import Database, read_page
 from service.store.files import flush_tree
-from service.store.folder import ID_LENGTH, DataFolder
+from service.store.folder import ID_LENGTH, DataFolder, is_id
 from service.store.tables import FORMAT_VERSION, datasets, needs
 
 _IS_NEEDED = exists().where(needs.c.dataset_id == datasets.c.id)
@@ -32,8 +32,11 @@ class DatasetStore:
         self._folder = folder
 
     async def recover(self) -> None:
-        rows = await self._database.run(lambda db: db.execute(select(datasets.c.tenant, datasets.c.id)).all())
-        self._folder.remove_all_but("datasets", (self._folder.datasets(row.tenant) / row.id for row in rows))
+        def recover(db: Connection) -> None:
+            rows = db.execute(select(datasets.c.tenant, datasets.c.id)).all()
+            self._folder.remove_all_but("datasets", (self._folder.datasets(row.tenant) / row.id for row in rows))
+
+        await self._database.run(recover)
 
     async def renew(self, tenant: str, id: str) -> Dataset | None:
         """The dataset if it is stored already, with its retention time started afresh."""
@@ -61,12 +64,12 @@ class DatasetStore:
         return await self._database.run(store)
 
     async def get(self, tenant: str, id: str) -> Dataset:
-        return await self._database.run(lambda db: _read(db, tenant, id))
+        return await self._database.read(lambda db: _read(db, tenant, id))
 
     async def page(self, tenant: str, limit: int, cursor: str | None) -> DatasetPage:
         columns = [column for column in datasets.c if column is not datasets.c.description]
         query = select(*columns).where(datasets.c.tenant == tenant)
-        rows, following = await self._database.run(lambda db: read_page(db, datasets, query, limit, cursor))
+        rows, following = await self._database.read(lambda db: read_page(db, datasets, query, limit, cursor))
         return DatasetPage(items=[DatasetSummary.model_validate(row) for row in rows], next_cursor=following)
 
     async def delete(self, tenant: str, id: str) -> None:
@@ -85,7 +88,10 @@ class DatasetStore:
         rows = db.execute(query).all()
         db.commit()
         for row in rows:
-            shutil.rmtree(self._folder.datasets(row.tenant) / row.id, ignore_errors=True)
+            # It may have been uploaded again, through another replica, since the commit.
+            if not db.scalar(select(exists().where(_is(row.tenant, row.id)))):
+                shutil.rmtree(self._folder.datasets(row.tenant) / row.id, ignore_errors=True)
+            db.commit()
         return len(rows)
 
 
@@ -99,7 +105,7 @@ def _renew(db: Connection, tenant: str, id: str) -> Dataset | None:
 
 
 def _read(db: Connection, tenant: str, id: str) -> Dataset:
-    row = db.execute(select(datasets).where(_is(tenant, id))).mappings().first()
+    row = db.execute(select(datasets).where(_is(tenant, id))).mappings().first() if is_id(id) else None
     if row is None:
         raise ServiceError("dataset_not_found", "There is no such dataset.")
     return Dataset.model_validate(orjson.loads(row["description"]) | dict(row))

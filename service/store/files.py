@@ -33,5 +33,5 @@ def write_durably(path: Path, content: bytes) -> None:
 def make_folder_durably(folder: Path) -> None:
     if not folder.exists():
         make_folder_durably(folder.parent)
-        folder.mkdir(mode=0o700)
+        folder.mkdir(mode=0o700, exist_ok=True)
         flush(folder.parent)

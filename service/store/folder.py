@@ -13,8 +13,8 @@ import hashlib
 import re
 import shutil
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -33,31 +33,54 @@ def is_id(text: str) -> bool:
 
 
 class DataFolder:
-    """Entering it takes a lock that ends with the process, however that ends."""
+    """Entering it takes locks that end with the process, however that ends."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, shared: bool = False) -> None:
+        """Replicas have it `shared`, and keep their database elsewhere."""
         self.root = root.resolve()
         self.database = self.root / "regfit.sqlite3"
-        self._scratch = self.root / "scratch"
+        self._shared = shared
+        self._scratch = self.root / "scratch" / uuid.uuid4().hex
 
     def __enter__(self) -> Self:
         make_folder_durably(self.root)
         # With a new database, every stored file would be taken for the remains of a crash.
-        if (self.root / "tenants").exists() and not self.database.exists():
-            raise StartupError(f"{self.database} is missing. Restore it, or use another --data-dir.")
-        self._lock = (self.root / "lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._lock.close()
-            raise StartupError(f"Another regfit is using {self.root}. Give this one its own --data-dir.") from None
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        make_folder_durably(self._scratch)
-        self.database.touch(mode=0o600)
+        if not self._shared and self.has_stored_files and not self.database.exists():
+            message = f"{self.database} is missing. Restore it, set REGFIT_DATABASE_URL, or use another --data-dir."
+            raise StartupError(message)
+        with ExitStack() as stack:
+            if not stack.enter_context(_locked(self.root / "lock", fcntl.LOCK_SH if self._shared else fcntl.LOCK_EX)):
+                raise StartupError(f"Another regfit is using {self.root}. Give this one its own --data-dir.")
+            make_folder_durably(self.root / "replicas")
+            with self.starting_alone():
+                self._clear_up_after_ended_servers()
+                stack.enter_context(_locked(self.root / "replicas" / self._scratch.name, fcntl.LOCK_EX))
+                make_folder_durably(self._scratch)
+            if not self._shared:
+                self.database.touch(mode=0o600)
+            self._locks = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.close()
+        self._locks.close()
+
+    @property
+    def has_stored_files(self) -> bool:
+        return (self.root / "tenants").exists()
+
+    @contextmanager
+    def starting_alone(self) -> Iterator[None]:
+        """Waits for other replicas that are starting."""
+        with (self.root / "starting").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def _clear_up_after_ended_servers(self) -> None:
+        for replica in (self.root / "replicas").iterdir():
+            with _locked(replica, fcntl.LOCK_EX) as ended:
+                if ended:
+                    shutil.rmtree(self._scratch.with_name(replica.name), ignore_errors=True)
+                    replica.unlink()
 
     def datasets(self, tenant: str) -> Path:
         return _tenant_folder(self.root, tenant, "datasets")
@@ -82,17 +105,33 @@ class DataFolder:
         """Moves a staged folder into place and commits its row, or leaves neither."""
         try:
             make_folder_durably(place.parent)
+            # Whatever is there has no row.
+            shutil.rmtree(place, ignore_errors=True)
             staged.rename(place)
             flush(place.parent)
             commit()
-        except Exception:
-            shutil.rmtree(place, ignore_errors=True)
+        except Exception as error:
+            # A commit whose connection was lost may have gone through. If not, a later start removes the files.
+            if not getattr(error, "connection_invalidated", False):
+                shutil.rmtree(place, ignore_errors=True)
             raise
 
     def remove_all_but(self, kind: str, kept: Iterable[Path]) -> None:
         """Clears the `datasets` or `jobs` folders that a crash left with no row in the database."""
         for folder in set(self.root.glob(f"tenants/*/{kind}/*")).difference(kept):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _locked(path: Path, kind: int) -> Iterator[bool]:
+    """Whether the lock was free."""
+    with path.open("a+") as file:
+        try:
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
+            taken = True
+        except BlockingIOError:
+            taken = False
+        yield taken
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 # Of a dataset's description, and of a job's spec, result and error.
@@ -50,6 +52,11 @@ jobs = Table(
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("error", Text),
+    # Names the attempt that is running.
+    Column("lease", String),
+    Column("lease_ends_at", Double),
+    # Set through one replica for the one that runs the job.
+    Column("cancel_requested", Boolean, nullable=False, server_default=false()),
     UniqueConstraint("id", name="jobs_id"),
     UniqueConstraint("tenant", "idempotency_key", name="jobs_idempotency_key"),
     Index("jobs_by_tenant", "tenant", "position"),
@@ -63,3 +70,6 @@ needs = Table(
     Column("dataset_id", String, ForeignKey("datasets.id"), primary_key=True),
     Column("job_id", String, ForeignKey("jobs.id"), primary_key=True),
 )
+
+# One row, in a database that replicas share: the data folder that holds its files.
+folder = Table("folder", metadata, Column("id", String, primary_key=True))

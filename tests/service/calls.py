@@ -23,7 +23,12 @@ class Held:
     @property
     def pids(self):
         """One for each time that it began."""
-        return [int(line) for line in self._mark.read_text().split()] if self._mark.exists() else []
+        return _numbers_in(self._mark)
+
+    @property
+    def stopped(self):
+        """A pid for each time that it stopped because it was asked to."""
+        return _numbers_in(self._mark.with_suffix(".stopped"))
 
     def begun(self, times=1):
         eventually(lambda: len(self.pids) >= times)
@@ -31,6 +36,10 @@ class Held:
 
     def release(self):
         self._until.touch()
+
+
+def _numbers_in(path):
+    return [int(line) for line in path.read_text().split()] if path.exists() else []
 
 
 def npz(rows=20, columns=3, seed=0):

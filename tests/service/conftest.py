@@ -1,7 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
+from tests.clusters import Cluster, Postgres
 from tests.servers import Server, eventually
 from tests.service.calls import Held
+
+_DEPLOYMENTS = ["scripted", pytest.param("scaled_out", marks=pytest.mark.scale_out)]
 
 
 @pytest.fixture(scope="session")
@@ -11,13 +17,63 @@ def _scripted(tmp_path_factory):
         yield running
 
 
+def _idle(server):
+    eventually(lambda: (server.metric("warm_workers"), server.metric("busy_workers")) == (2, 0))
+    yield server
+    for job in server.client.get("/v1/jobs").json()["items"]:
+        server.client.delete(f"/v1/jobs/{job['id']}")
+
+
 @pytest.fixture
 def scripted(_scripted):
     """A shared server without keys whose two workers are scripted, warm and idle."""
-    eventually(lambda: (_scripted.metric("warm_workers"), _scripted.metric("busy_workers")) == (2, 0))
-    yield _scripted
-    for job in _scripted.client.get("/v1/jobs").json()["items"]:
-        _scripted.client.delete(f"/v1/jobs/{job['id']}")
+    yield from _idle(_scripted)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def _scaled_out(tmp_path_factory, postgres, cluster):
+    settings = {"database_url": postgres.new_database(), "max_queued_jobs": 3, **cluster.settings}
+    with Server(tmp_path_factory.mktemp("scaled-out"), scripted=True, **settings) as running:
+        yield running
+
+
+@pytest.fixture
+def scaled_out(_scaled_out):
+    """The same as `scripted`, on Dask and PostgreSQL."""
+    # A worker that the last test killed may still be listed as warm.
+    eventually(lambda: _both_workers_answer(_scaled_out))
+    yield from _idle(_scaled_out)
+
+
+def _both_workers_answer(server):
+    with ThreadPoolExecutor() as threads:
+        replies = threads.map(lambda _: server.client.post("/v1/fit", json={}), range(2))
+        return len({reply.json().get("pid") for reply in replies} - {None}) == 2
+
+
+@pytest.fixture(params=_DEPLOYMENTS)
+def deployed(request):
+    """Runs the test on `scripted`, and on `scaled_out`."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=_DEPLOYMENTS)
+def deploy(request, start_server):
+    """The same for a server of the test's own. Takes its settings."""
+    engine = request.getfixturevalue("cluster").settings if request.param == "scaled_out" else {}
+    return partial(start_server, scripted=True, **engine)
 
 
 @pytest.fixture(scope="session")

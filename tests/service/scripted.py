@@ -1,13 +1,15 @@
 """The real service with workers that do what a request's body says, so that tests control time and failure.
 
 `python -m tests.service.scripted` starts it. A body may hold:
-    mark      a file to which the worker appends its pid when it begins
+    mark      a file to which the worker appends its pid when it begins; MARK.stopped gets it when it is stopped
     memory    bytes to ask of the budget
     progress  a share to report
     until     a file to wait for, stopping when asked unless `stubborn`
     crash     true, to die on the spot
     fail      the message of an exception to raise
     padding   the number of characters to add to the reply
+    dataset   the id of a dataset to open and describe
+    items     a number of items to spread, each of which follows `mark` and `until`
     needs     the ids of the datasets that a job needs
 """
 
@@ -15,9 +17,12 @@ import json
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
+from service.engines.failures import Stopped
 from service.engines.tasks import Check, Ingest
+from solvers.runtime import checkpoint, supervised
 
 
 def warm_up():
@@ -36,18 +41,43 @@ def perform(task, context):
     context.wait_for_memory(script.get("memory", 0))
     cores = context.monitor.cores()
     context.monitor.progress(script.get("progress", 0))
-    if "mark" in script:
-        with Path(script["mark"]).open("a") as marks:
-            print(os.getpid(), file=marks)
-    while "until" in script and not Path(script["until"]).exists():
-        if not script.get("stubborn"):
-            context.monitor.checkpoint()
-        time.sleep(0.005)
+    reply = {"pid": os.getpid(), "cores": cores, "padding": "." * script.get("padding", 0)}
+    if "dataset" in script:
+        reply |= _describe(script["dataset"], context)
+    with supervised(context.monitor, None):
+        items = context.monitor.spread(partial(_hold, script), range(script.get("items", 1)))
     if script.get("crash"):
         os.kill(os.getpid(), signal.SIGKILL)
     if "fail" in script:
         raise RuntimeError(script["fail"])
-    return json.dumps({"pid": os.getpid(), "cores": cores, "padding": "." * script.get("padding", 0)}).encode()
+    return json.dumps(reply | {"items": items}).encode()
+
+
+def _hold(script, item):
+    if "mark" in script:
+        _mark(Path(script["mark"]))
+    try:
+        while "until" in script and not Path(script["until"]).exists():
+            if not script.get("stubborn"):
+                checkpoint()
+            time.sleep(0.005)
+    except Stopped:
+        _mark(Path(script["mark"]).with_suffix(".stopped"))
+        raise
+    return item, os.getpid()
+
+
+def _mark(path):
+    with path.open("a") as marks:
+        print(os.getpid(), file=marks)
+
+
+def _describe(id, context):
+    from service.datasets.storage import open_dataset
+
+    shape = open_dataset(id, "dataset", context).x.shape
+    written_at = (context.datasets / id / "x.npy").stat().st_mtime_ns
+    return {"shape": shape, "written_at": written_at, "datasets": str(context.datasets)}
 
 
 if __name__ == "__main__":

@@ -14,20 +14,14 @@ import threading
 import time
 from typing import Any
 
+from service.engines.failures import UNCOUNTED_BYTES, Stopped, over_budget
 from service.engines.local.board import Board
 from service.engines.local.messages import LENGTH, MemoryRequest, Setup, frame
-from service.errors import ServiceError, explain, refusal
-from service.limits import MEBIBYTE
+from service.errors import ServiceError, explain
 from service.work.context import Context
 from solvers.monitor import Monitor
 
-# Less than a worker's own footprint, so not worth a message.
-_UNCOUNTED_BYTES = 32 * MEBIBYTE
 _MEMORY_POLL_SECONDS = 0.001
-
-
-class Stopped(BaseException):
-    """Not an Exception, so that no handler in a library swallows it."""
 
 
 class _Channel:
@@ -65,14 +59,10 @@ class _BoardMonitor(Monitor):
         return self._board.claim_cores(self._seat, self._setup.cores)
 
     def wait_for_memory(self, total_bytes: int) -> None:
-        if total_bytes <= max(_UNCOUNTED_BYTES, self._board.memory[self._seat]):
+        if total_bytes <= max(UNCOUNTED_BYTES, self._board.memory[self._seat]):
             return
         if total_bytes > self._setup.memory_budget:
-            message = (
-                f"This needs about {total_bytes:,} bytes of memory, "
-                f"and REGFIT_MEMORY_BUDGET_BYTES is {self._setup.memory_budget:,}."
-            )
-            raise refusal("limit_exceeded", "data", message)
+            raise over_budget(total_bytes, "REGFIT_MEMORY_BUDGET_BYTES", self._setup.memory_budget)
         self._channel.send(MemoryRequest(total_bytes))
         # The wait is short because it holds a worker, and because two tasks may each be waiting for the other.
         deadline = time.monotonic() + self._setup.memory_wait_seconds

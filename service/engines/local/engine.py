@@ -7,14 +7,14 @@ from logging import WARNING
 from typing import Self
 
 from service.engines.base import OnProgress
+from service.engines.failures import out_of_time, worker_died
 from service.engines.local.board import Board
 from service.engines.local.memory import MemoryBudget
 from service.engines.local.messages import Setup
-from service.engines.local.turns import Turns
 from service.engines.local.worker import Answer, Worker
 from service.engines.shares import Shares
 from service.engines.tasks import Task
-from service.errors import ServiceError, refusal
+from service.engines.turns import Turns
 from service.logs import log
 from service.metrics import Metrics
 from service.settings import Settings
@@ -26,13 +26,13 @@ _RESPAWN_PAUSE_SECONDS = 1
 
 
 class LocalEngine:
-    def __init__(self, settings: Settings, shares: Shares, metrics: Metrics, performer: str) -> None:
+    def __init__(self, settings: Settings, tenants: int, metrics: Metrics, performer: str) -> None:
         self._settings = settings
-        self.shares = shares
+        self.shares = shares = Shares.of(settings.workers or settings.cores, tenants)
         self._size = shares.workers
         self._metrics = metrics
         self._performer = performer
-        self._turns = Turns(shares.workers_per_tenant, settings.max_waiting_calls, settings.max_wait_seconds)
+        self._turns = Turns[Worker](shares.workers_per_tenant, settings.max_waiting_calls, settings.max_wait_seconds)
         self._warm: set[Worker] = set()
         self._started = False
         self._compiling = asyncio.Lock()
@@ -79,7 +79,7 @@ class LocalEngine:
                 return answer
             # A worker that died before it began was no fault of this task's, so another takes it.
             if answer or begun:
-                raise answer or ServiceError("worker_died", "The worker died, perhaps for lack of memory.")
+                raise answer or worker_died()
 
     async def _answer(self, worker: Worker, task: Task, on_progress: OnProgress | None) -> Answer:
         limit = self._settings.max_run_seconds
@@ -89,8 +89,7 @@ class LocalEngine:
             while not answer.done():
                 left = started + limit - time.monotonic()
                 if left <= 0:
-                    message = f"The work was stopped after {limit:g} seconds, which is REGFIT_MAX_RUN_SECONDS."
-                    raise refusal("limit_exceeded", "body", message)
+                    raise out_of_time(limit)
                 await asyncio.wait([answer], timeout=min(left, _PROGRESS_SECONDS) if on_progress else left)
                 if on_progress:
                     on_progress(self._board.progress[worker.seat])

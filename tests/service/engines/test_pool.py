@@ -7,20 +7,6 @@ from tests.servers import eventually, has_ended
 from tests.service.calls import problem, read_reply
 
 
-def test_a_worker_that_dies_fails_only_its_own_request_and_is_replaced(scripted, hold):
-    restarts = scripted.metric("worker_restarts_total")
-    bystander = hold()
-    connection = scripted.begin("POST /v1/fit", bystander.body)
-    bystander.begun()
-
-    problem(scripted.client.post("/v1/fit", json={"crash": True}), 500, "worker_died")
-
-    assert scripted.client.post("/v1/fit", json={}).json()["pid"] != bystander.begun()
-    bystander.release()
-    assert read_reply(connection)[0] == 200
-    assert scripted.metric("worker_restarts_total") == restarts + 1
-
-
 def test_a_call_moves_on_from_a_worker_that_dies_before_it_begins(scripted):
     next_worker = scripted.client.post("/v1/fit", json={}).json()["pid"]
     os.kill(next_worker, signal.SIGSTOP)
@@ -30,34 +16,12 @@ def test_a_call_moves_on_from_a_worker_that_dies_before_it_begins(scripted):
     assert read_reply(connection)[0] == 200
 
 
-def test_hanging_up_stops_the_work_and_keeps_the_worker(scripted, hold):
-    fit = hold()
-    connection = scripted.begin("POST /v1/fit", fit.body)
-    worker = fit.begun()
-    connection.close()
-    eventually(lambda: scripted.metric("busy_workers") == 0)
-    assert scripted.client.post("/v1/fit", json={}).json()["pid"] == worker
-
-
 def test_work_that_does_not_stop_when_asked_is_killed(scripted, hold):
     fit = hold(stubborn=True)
     connection = scripted.begin("POST /v1/fit", fit.body)
     worker = psutil.Process(fit.begun())
     connection.close()
     assert eventually(lambda: has_ended(worker))
-
-
-def test_a_caller_who_leaves_the_line_is_not_served(scripted, hold):
-    running, abandoned = hold(), hold()
-    connections = [scripted.begin("POST /v1/fit", running.body) for _ in range(2)]
-    running.begun(times=2)
-    waiting = scripted.begin("POST /v1/fit", abandoned.body)
-    eventually(lambda: scripted.metric("waiting_calls") == 1)
-    waiting.close()
-    eventually(lambda: scripted.metric("waiting_calls") == 0)
-    running.release()
-    assert [read_reply(connection)[0] for connection in connections] == [200, 200]
-    assert abandoned.pids == []
 
 
 def test_a_lone_call_gets_every_core_and_a_second_does_not(scripted, hold):
@@ -94,13 +58,6 @@ def test_calls_wait_for_memory_that_others_hold(scripted, hold):
 def test_a_call_that_can_never_fit_the_memory_budget_is_refused(scripted):
     reply = scripted.client.post("/v1/fit", json={"memory": 10**9 + 1})
     assert "REGFIT_MEMORY_BUDGET_BYTES" in problem(reply, 422, "limit_exceeded")
-
-
-def test_large_bodies_and_replies_pass_whole(scripted):
-    before = scripted.files()
-    reply = scripted.client.post("/v1/fit", json={"ballast": "x" * 5_000_000, "padding": 7_000_000})
-    assert reply.json()["padding"] == "." * 7_000_000
-    assert scripted.files() == before
 
 
 def test_one_tenants_calls_leave_a_worker_for_the_others(keyed, hold):

@@ -3,16 +3,27 @@
 import asyncio
 import itertools
 from collections import Counter, defaultdict, deque
+from typing import Generic, Protocol, TypeVar
 
-from service.engines.local.worker import Worker
 from service.errors import ServiceError
 
 
-class Turns:
+class _Mortal(Protocol):
+    alive: bool
+
+
+Worker = TypeVar("Worker", bound=_Mortal)
+
+
+def waited_too_long() -> ServiceError:
+    return ServiceError("busy", "No worker came free in time (REGFIT_MAX_WAIT_SECONDS).")
+
+
+class Turns(Generic[Worker]):
     """The tenant with the fewest workers goes first, then the one served longest ago."""
 
     def __init__(self, workers_per_tenant: int, max_waiting: int, max_wait_seconds: float) -> None:
-        self._workers_per_tenant = workers_per_tenant
+        self.workers_per_tenant = workers_per_tenant
         self._max_waiting = max_waiting
         self._max_wait_seconds = max_wait_seconds
         # A stack: the worker used last has the warmest caches.
@@ -31,7 +42,7 @@ class Turns:
         return self._held.total()
 
     async def take(self, tenant: str) -> Worker:
-        if self._idle and self._held[tenant] < self._workers_per_tenant:
+        if self._idle and self._held[tenant] < self.workers_per_tenant:
             return self._lend(tenant)
         line = self._lines[tenant]
         if len(line) >= self._max_waiting:
@@ -48,17 +59,21 @@ class Turns:
             raise
         if not turn.done():
             line.remove(turn)
-            raise ServiceError("busy", "No worker came free in time (REGFIT_MAX_WAIT_SECONDS).")
+            raise waited_too_long()
         return turn.result()
 
-    def give_back(self, tenant: str, worker: Worker) -> None:
+    def give_back(self, tenant: str, worker: Worker, after: float = 0) -> None:
+        """The worker is lent again only `after` that many seconds."""
         self._held[tenant] -= 1
-        if worker.alive:
+        if after:
+            asyncio.get_running_loop().call_later(after, self.add, worker)
+        elif worker.alive and worker not in self._idle:
             self._idle.append(worker)
         self._serve()
 
     def add(self, worker: Worker) -> None:
-        self._idle.insert(0, worker)
+        if worker.alive and worker not in self._idle:
+            self._idle.insert(0, worker)
         self._serve()
 
     def discard(self, worker: Worker) -> None:
@@ -68,7 +83,7 @@ class Turns:
     def _serve(self) -> None:
         while self._idle:
             eligible = [
-                name for name, line in self._lines.items() if line and self._held[name] < self._workers_per_tenant
+                name for name, line in self._lines.items() if line and self._held[name] < self.workers_per_tenant
             ]
             if not eligible:
                 return
