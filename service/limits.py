@@ -18,4 +18,7 @@ class Limits(BaseModel):
     max_fits: PositiveInt = 10_000_000
     max_reply_bytes: PositiveInt = 512 * MEBIBYTE
     max_memory_bytes: PositiveInt = 8 * GIBIBYTE
+    max_parquet_files: PositiveInt = 100_000
     max_run_seconds: PositiveFloat = 3600
+    # The folder or URL that a request's `parquet_folder` lies below.
+    parquet_root: str | None = None

@@ -44,10 +44,10 @@ def type_columns(names: list[str], columns: list[pa.ChunkedArray], style: Style)
         numbers = _plain_numbers(joined, style)
         if numbers is not None and not _has_leading_zeros(joined, numbers) and not _has_lost_digits(numbers):
             return list(map(_number_column, names, numbers.reshape(len(names), -1)))
-    return [_type_column(name, cells, style) for name, cells in zip(names, columns, strict=True)]
+    return [type_column(name, cells, style) for name, cells in zip(names, columns, strict=True)]
 
 
-def _type_column(name: str, cells: pa.ChunkedArray, style: Style) -> Column:
+def type_column(name: str, cells: pa.ChunkedArray, style: Style) -> Column:
     kind = cells.type
     if pa.types.is_boolean(kind):
         return replace(_number_column(name, _doubles(cells)), type="boolean")
@@ -69,12 +69,22 @@ def _type_column(name: str, cells: pa.ChunkedArray, style: Style) -> Column:
     return column
 
 
+def text_column(name: str, cells: pa.ChunkedArray) -> Column:
+    """Whatever the cells look like."""
+    levels, codes = _distinct(cells)
+    return Column(name, "text", int(np.count_nonzero(codes < 0)), levels=levels, codes=codes)
+
+
 def _doubles(cells: pa.ChunkedArray) -> NDArray[np.float64]:
     numbers: NDArray[np.float64] = cells.cast(pa.float64(), safe=False).to_numpy()
     return numbers
 
 
 def _number_column(name: str, numbers: NDArray[np.float64]) -> Column:
+    with np.errstate(over="ignore", invalid="ignore"):
+        # One product shows that no number is missing or too large.
+        if numbers @ numbers < LARGEST_NUMBER**2:
+            return Column(name, "number", 0, numbers)
     missing = int(np.count_nonzero(np.isnan(numbers)))
     fault = None
     if (too_large := np.abs(numbers) > LARGEST_NUMBER).any():

@@ -13,9 +13,9 @@ from service.schemas.data import Data
 from service.work.context import Context
 from solvers.errors import ProblemError
 
-__all__ = ["Encoding", "feature_positions", "load_matching", "load_training"]
+__all__ = ["Encoding", "check_source", "feature_positions", "load_matching", "load_training"]
 
-_SOURCES = ("x", "x_sparse", "records", "dataset_id")
+_SOURCES = ("x", "x_sparse", "records", "dataset_id", "parquet_folder")
 _ARRAY_OPTIONS = ("feature_names", "y", "labels", "y_matrix", "task_ids", "x_unlabelled", "weights", "offset")
 _TRAINING_OPTIONS = ("features", "exclude", "categorical", "group_column", "fold_column", "time_column")
 _TABLE_OPTIONS = ("target", "targets", "task_column", "weight_column", "offset_column", "id_column", *_TRAINING_OPTIONS)
@@ -63,15 +63,23 @@ def feature_positions(name: str, observations: Observations, field: str) -> list
     raise unknown_name(name, [*observations.level_features, *observations.feature_names], "feature", field)
 
 
-def _open(data: Data, field: str, context: Context) -> Arrays | Table:
+def check_source(data: Data, field: str) -> None:
     given = [source for source in _SOURCES if getattr(data, source) is not None]
     has_target = any(target is not None for target in (data.y, data.labels, data.y_matrix))
     if len(given) > 1 or not (given or has_target):
-        message = "Give exactly one of `x`, `x_sparse`, `records` and `dataset_id`, with at least one row."
+        message = "Give exactly one of `x`, `x_sparse`, `records`, `dataset_id` and `parquet_folder`, with some rows."
         raise ProblemError(f"{field}.{given[1] if given else 'x'}", message)
+    if data.dataset_id is not None or data.parquet_folder is not None:
+        refuse_options(data, _ARRAY_OPTIONS, field, "a stored dataset brings its own")
+
+
+def _open(data: Data, field: str, context: Context) -> Arrays | Table:
+    check_source(data, field)
+    if data.parquet_folder is not None:
+        message = "A Parquet folder can only be trained on. Send these rows as `records`, or upload them."
+        raise ProblemError(f"{field}.parquet_folder", message)
     source: Arrays | Table
     if data.dataset_id is not None:
-        refuse_options(data, _ARRAY_OPTIONS, field, "a stored dataset brings its own")
         source = open_dataset(data.dataset_id, f"{field}.dataset_id", context)
     elif data.records is not None:
         refuse_options(data, _ARRAY_OPTIONS, field, "a table names its columns, as with `target`")

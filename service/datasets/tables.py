@@ -41,15 +41,8 @@ def train_on_table(table: Table, data: Data, needs: Needs, context: Context) -> 
         x = build_matrix(features, source, context, allow_sparse=needs.allow_sparse)
     else:
         x = np.empty((table.rows if rows is None else len(rows), 0))
-    encoding = Encoding(
-        width=x.shape[1],
-        columns=[feature.encoding for feature in features],
-        has_labels=not targets and (roles["target"].name in categorical or roles["target"].type in ("text", "boolean")),
-        has_offset="offset_column" in roles,
-        has_tasks="task_column" in roles,
-        targets=[column.name for column in targets] or None,
-        **{role: roles[role].name for role in _REMEMBERED_ROLES if role in roles},
-    )
+    has_labels = not targets and (roles["target"].name in categorical or roles["target"].type in ("text", "boolean"))
+    encoding = table_encoding([feature.encoding for feature in features], roles, targets, has_labels)
     notices += feature_notices(features)
     observations = Observations(x, encoding.feature_names, encoding.level_features, source_rows=rows, notices=notices)
     _read_roles(observations, roles, targets, labelled, encoding, "data")
@@ -57,6 +50,20 @@ def train_on_table(table: Table, data: Data, needs: Needs, context: Context) -> 
         every_row = np.arange(table.rows)
         spread_over(observations, np.isin(every_row, every_row if labelled is None else labelled))
     return observations, encoding
+
+
+def table_encoding(
+    columns: list[ColumnEncoding], roles: dict[str, Column], targets: list[Column], has_labels: bool
+) -> Encoding:
+    return Encoding(
+        width=sum(column.width for column in columns),
+        columns=columns,
+        has_labels=has_labels,
+        has_offset="offset_column" in roles,
+        has_tasks="task_column" in roles,
+        targets=[column.name for column in targets] or None,
+        **{role: roles[role].name for role in _REMEMBERED_ROLES if role in roles},
+    )
 
 
 def match_table(

@@ -49,7 +49,7 @@ class SparseMatrix(Request):
 
 
 class Data(Request):
-    """Exactly one of `x`, `x_sparse`, `records` and `dataset_id`, with its options. A signal has only `y`."""
+    """Exactly one of `x`, `x_sparse`, `records`, `dataset_id` and `parquet_folder`. A signal has only `y`."""
 
     x: Matrix | None = None
     """Rows of numbers, all of one length."""
@@ -59,6 +59,8 @@ class Data(Request):
     """A table: one object per row, whose values are numbers, text, booleans or null."""
     dataset_id: str | None = None
     """A dataset that was uploaded to /v1/datasets."""
+    parquet_folder: str | None = Field(None, max_length=1000)
+    """A table to train on that need not fit in memory: a folder of Parquet files, by its path below the root."""
 
     feature_names: list[str] | None = None
     """Arrays: a distinct name for each column. By default x0, x1 and so on."""

@@ -29,7 +29,7 @@ def read_parquet(upload: Path, context: Context, notices: list[Notice]) -> Cells
     # As dictionaries, a long text that many rows share is held once.
     texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
     with pyarrow.parquet.ParquetFile(upload, metadata=metadata, read_dictionary=texts) as file:
-        return _cells(file.read(), notices)
+        return cells_of(file.read(), notices)
 
 
 def read_arrow(upload: Path, context: Context, notices: list[Notice]) -> Cells:
@@ -47,7 +47,7 @@ def read_arrow(upload: Path, context: Context, notices: list[Notice]) -> Cells:
             reserve_memory(2 * size, "Reading the file", "body", context)
             context.monitor.checkpoint()
             batches.append(batch)
-        return _cells(pa.Table.from_batches(batches, reader.schema), notices)
+        return cells_of(pa.Table.from_batches(batches, reader.schema), notices)
 
 
 def _declared_size(upload: Path) -> int:
@@ -61,10 +61,10 @@ def _declared_size(upload: Path) -> int:
     return int(lengths[lengths < _LARGEST_BUFFER].sum(dtype=np.float64))
 
 
-def _cells(table: pa.Table, notices: list[Notice]) -> Cells:
+def cells_of(table: pa.Table, notices: list[Notice]) -> Cells:
     # Arrow trusts a file's offsets until it is told to check them.
     table.validate(full=True)
-    pairs = [(name, _plain(column)) for name, column in zip(table.column_names, table.columns, strict=True)]
+    pairs = [(name, plain_cells(column)) for name, column in zip(table.column_names, table.columns, strict=True)]
     if unread := [name for name, column in pairs if column is None]:
         message = f"Columns of lists, structures or bytes were left out: {listed(unread)}."
         notices.append(Notice("columns_left_out", message))
@@ -72,13 +72,13 @@ def _cells(table: pa.Table, notices: list[Notice]) -> Cells:
     return Cells([name for name, _ in pairs], [column for _, column in pairs])
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def plain_cells(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """As numbers, booleans or text, or None for a type that is none of these."""
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
         if _is_text(kind.value_type):
             return column.cast(pa.dictionary(pa.int32(), pa.string()))
-        return _plain(column.cast(kind.value_type)) if types.is_primitive(kind.value_type) else None
+        return plain_cells(column.cast(kind.value_type)) if types.is_primitive(kind.value_type) else None
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_null(kind):
         return column
     if types.is_decimal(kind):

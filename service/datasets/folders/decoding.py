@@ -1,0 +1,189 @@
+"""A shard's rows as the solvers' batches, by the rules of any other table. This runs wherever the shard is read."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from service.datasets.checks import quoted
+from service.datasets.columns import Style, text_column, type_column
+from service.datasets.encoding import MISSING_LEVEL, ColumnEncoding
+from service.datasets.features import dense_matrix, match_feature
+from service.datasets.folders.root import FIELD, Root
+from service.datasets.folders.shards import Place, Shard, read
+from service.datasets.readers.columnar import plain_cells
+from service.datasets.table import Column
+from service.datasets.values import Rows, gaps_of, levels_of, numbers_of, require_complete
+from solvers.errors import ProblemError
+from solvers.methods.base import LARGEST_SQUARE
+from solvers.streaming.stream import Batch
+
+_BATCH_CELLS = 2**20
+_STYLE = Style(is_typed=True, field=FIELD)
+
+
+@dataclass
+class Tally:
+    """What a shard's reader counted on the way."""
+
+    dropped: int = 0
+    rows: int = 0
+    gaps: Counter[str] = field(default_factory=Counter)
+    # Of each number feature's values, less the number that filled its gaps.
+    sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The columns that a fit uses."""
+
+    root: Root
+    # Each one's name in the files, by its name in requests.
+    stored: dict[str, str]
+    # Those that are read as text, whatever a batch of them may look like.
+    texts: frozenset[str]
+    # Each role's column.
+    roles: dict[str, str]
+
+    def tables(self, shard: Shard, names: list[str], width: int) -> Iterator[tuple[Place, dict[str, Column], Rows]]:
+        """Batches of these columns, the target among them, each with its rows that have a target."""
+        for place, batch in read(self.root, shard, [self.stored[name] for name in names], _BATCH_CELLS // width + 1):
+            with located(place):
+                columns = {name: self._column(name, batch[self.stored[name]]) for name in names}
+            target = columns[self.roles["target"]]
+            yield place, columns, np.flatnonzero(~gaps_of(target)) if target.missing else None
+
+    def count_levels(self, names: list[str], shard: Shard) -> dict[str, Counter[str]]:
+        counts: dict[str, Counter[str]] = {name: Counter() for name in names}
+        needed = list(dict.fromkeys([self.roles["target"], *names]))
+        for _, columns, rows in self.tables(shard, needed, 4 * len(needed)):
+            for name in names if rows is None or len(rows) else ():
+                levels = levels_of(columns[name], rows)
+                tallies = np.bincount(levels.codes + 1, minlength=len(levels.names) + 1).tolist()
+                counts[name] += Counter(dict(zip([MISSING_LEVEL, *levels.names], tallies, strict=True)))
+                check_level_count(name, len(counts[name]))
+        return counts
+
+    def _column(self, name: str, array: pa.Array) -> Column:
+        cells = plain_cells(pa.chunked_array([array]))
+        if cells is None:
+            raise ProblemError(FIELD, f"Column {quoted(name)} holds lists, structures or bytes.")
+        is_text = name in self.texts and (pa.types.is_string(cells.type) or pa.types.is_dictionary(cells.type))
+        return text_column(name, cells) if is_text else type_column(name, cells, _STYLE)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    source: Source
+    features: list[ColumnEncoding]
+    # The class that is coded +1, where the target is classes.
+    positive_class: str | None
+    counts_only: bool
+    # Weights are divided by it, which keeps their sums in range.
+    unit_weight: float
+    fold_count: int
+    seed: int
+    # The fold of each level of the fold column.
+    fold_of_level: dict[str, int] | None
+    # The folds that the first pass found rows in, which later passes number from 0.
+    used_folds: tuple[int, ...] | None = None
+
+    def run(self, work: Callable[[Iterator[Batch]], Any], shard: Shard) -> tuple[Any, Tally]:
+        tally = Tally()
+        return work(self._batches(shard, tally)), tally
+
+    def _batches(self, shard: Shard, tally: Tally) -> Iterator[Batch]:
+        names = list(self.source.stored)
+        width = max(len(names), sum(feature.width for feature in self.features))
+        for place, columns, rows in self.source.tables(shard, names, width):
+            tally.dropped += columns[self.source.roles["target"]].missing
+            if rows is None or len(rows):
+                with located(place):
+                    batch = self._batch(place, columns, rows, tally)
+                if len(batch.y):
+                    yield batch
+
+    def _batch(self, place: Place, columns: dict[str, Column], rows: Rows, tally: Tally) -> Batch:
+        features = [match_feature(columns[encoding.name], encoding, rows, FIELD) for encoding in self.features]
+        x = dense_matrix(features)
+        tally.rows += len(x)
+        for feature in features:
+            encoding = feature.encoding
+            tally.gaps[encoding.name] += feature.gaps
+            if encoding.mean is not None:
+                tally.sums[encoding.name] += float((feature.values - encoding.mean).sum())
+        roles = {role: columns[name] for role, name in self.source.roles.items()}
+        for role in roles.keys() - {"target"}:
+            require_complete(roles[role], rows, f"data.{role}")
+        weights, offset = np.ones(len(x)), None
+        if "weight_column" in roles:
+            weights = _not_negative(roles["weight_column"], rows, "data.weight_column", "weight") / self.unit_weight
+        if "offset_column" in roles:
+            offset = numbers_of(roles["offset_column"], rows, "data.offset_column")
+        numbers = place.row_in_folder + (np.arange(len(x)) if rows is None else rows)
+        y, parts = self._target(roles["target"], rows), self._folds(roles, rows, numbers)
+        if self.used_folds:
+            parts = np.searchsorted(self.used_folds, parts)
+        kept = slice(None) if weights.all() else np.flatnonzero(weights)
+        return Batch(x[kept], y[kept], weights[kept], None if offset is None else offset[kept], parts[kept])
+
+    def _target(self, column: Column, rows: Rows) -> NDArray[np.float64]:
+        if self.positive_class is not None:
+            levels = levels_of(column, rows)
+            return np.array([1.0 if name == self.positive_class else -1.0 for name in levels.names])[levels.codes]
+        if self.counts_only:
+            return _not_negative(column, rows, "data.target", "count")
+        return numbers_of(column, rows, "data.target")
+
+    def _folds(self, roles: dict[str, Column], rows: Rows, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A row's fold follows from the row alone, so that every pass finds the same."""
+        if self.fold_of_level is not None:
+            levels = levels_of(roles["fold_column"], rows)
+            return np.array([self.fold_of_level[name] for name in levels.names])[levels.codes]
+        if "group_column" in roles:
+            levels = levels_of(roles["group_column"], rows)
+            return np.array([_hash(self.seed, name) % self.fold_count for name in levels.names])[levels.codes]
+        # Each run of as many rows as folds gives one to each, starting from a fold that is as good as random.
+        starts = _scramble((numbers // self.fold_count).astype(np.uint64) + np.uint64(_hash(self.seed, "")))
+        return np.asarray((numbers + (starts >> np.uint64(33)).astype(np.int64)) % self.fold_count)
+
+
+@contextmanager
+def located(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except ProblemError as error:
+        start = f", counting from its row {place.row_in_file:,}" if place.row_in_file else ""
+        raise ProblemError(error.field, f"In {quoted(place.path)}{start}: {error.message}", error.code) from None
+
+
+def check_level_count(name: str, count: int) -> None:
+    if count > LARGEST_SQUARE:
+        message = f"Column {quoted(name)} has more than {LARGEST_SQUARE:,} distinct values, the most a folder takes."
+        raise ProblemError(FIELD, message, "limit_exceeded")
+
+
+def _not_negative(column: Column, rows: Rows, field: str, noun: str) -> NDArray[np.float64]:
+    numbers = numbers_of(column, rows, field)
+    if numbers.min() < 0:
+        row = int(np.argmax(numbers < 0))
+        raise ProblemError(field, f"Row {row if rows is None else rows[row]} has a negative {noun}.")
+    return numbers
+
+
+def _hash(seed: int, text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest())
+
+
+def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The mixing function of SplitMix64."""
+    values = values * np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiple in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(multiple)
+    return values
