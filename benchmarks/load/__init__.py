@@ -1,0 +1,1 @@
+"""Many callers at once, while workers and the server are killed at random."""
