@@ -19,8 +19,8 @@ def add_to(app: FastAPI, parts: Parts) -> None:
     @app.get("/readyz", tags=["monitoring"], responses=problems(503))
     async def check_readiness() -> Health:
         """200 once the workers are warm."""
-        if not parts.engine.ready:
-            raise ServiceError("not_ready", "The workers are warming up.")
+        if reason := parts.engine.why_not_ready or parts.runner.why_not_ready:
+            raise ServiceError("not_ready", reason)
         return Health(status="ok")
 
     @app.get("/metrics", tags=["monitoring"], response_class=PlainTextResponse)
