@@ -11,10 +11,6 @@ OnProgress = Callable[[float], None]
 
 class Engine(Protocol):
     @property
-    def ready(self) -> bool:
-        """Whether a task would run without waiting for kernels to compile."""
-
-    @property
     def why_not_ready(self) -> str | None:
         """None once there are warm workers. Anyone may read it, so it names no address."""
 

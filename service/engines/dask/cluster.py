@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from logging import ERROR, WARNING
+from logging import ERROR, WARNING, getLogger
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,11 @@ class Cluster:
         self._scheduler_fault: str | None = None
         self._watchers: dict[str, asyncio.Task[None]] = {}
         self.members: dict[str, Member] = {}
+        # Dask would write its own lines, which are not JSON, into the service's log.
+        dasks_log = getLogger("distributed")
+        dasks_log.handlers.clear()
+        dasks_log.propagate = True
+        dasks_log.setLevel(WARNING)
 
     @property
     def fault(self) -> str | None:

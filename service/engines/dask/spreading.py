@@ -24,6 +24,7 @@ _LOOK_SECONDS = 0.1
 _STOP_SECONDS = 1
 # Data is sent only once the work has taken as long as sending it would.
 _BYTES_PER_SECOND = 100e6
+_RESEND_PATIENCE = 10
 
 _logger = logging.getLogger("distributed.worker")
 
@@ -99,7 +100,7 @@ class Spread(Generic[Item, Outcome]):
         try:
             return Parcel(self._function)
         except Exception as error:
-            _logger.warning("regfit cannot share this work with other workers:\n%s", trace_of(error))
+            _report_unshared(error)
             return None
 
     def _do_one_here(self) -> bool:
@@ -121,6 +122,8 @@ class Spread(Generic[Item, Outcome]):
                     helpers[address] = asyncio.create_task(self._employ(client, address, parcel))
                 await asyncio.sleep(_LOOK_SECONDS)
             await asyncio.gather(*helpers.values(), return_exceptions=True)
+        except Exception as error:
+            _report_unshared(error)
         finally:
             for helper in helpers.values():
                 if not helper.cancelling():
@@ -136,6 +139,9 @@ class Spread(Generic[Item, Outcome]):
                     await booking.attend(self._hand_out(booking, parcel))
         finally:
             await asyncio.shield(booking.stop())
+        if self._waiting:
+            # A helper that keeps being called away is not sent the data over and over.
+            await asyncio.sleep(_RESEND_PATIENCE * parcel.size / _BYTES_PER_SECOND)
 
     async def _hand_out(self, booking: Booking, parcel: Parcel) -> None:
         sent = await booking.unless_lost(lambda: booking.client.scatter(parcel, [booking.address], hash=False))
@@ -150,6 +156,10 @@ class Spread(Generic[Item, Outcome]):
                 if position not in self._outcomes:
                     self._returned.append(position)
                 self._changed.set()
+
+
+def _report_unshared(error: Exception) -> None:
+    _logger.warning("regfit cannot share this work with other workers:\n%s", trace_of(error))
 
 
 def _take(*lines: deque[int]) -> int | None:

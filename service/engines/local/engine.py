@@ -57,10 +57,6 @@ class LocalEngine:
         os.close(self._board.descriptor)
 
     @property
-    def ready(self) -> bool:
-        return self._started and bool(self._warm)
-
-    @property
     def why_not_ready(self) -> str | None:
         return None if self._started and self._warm else "The workers are warming up."
 

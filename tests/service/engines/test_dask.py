@@ -3,10 +3,11 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from tests.clusters import Cluster, certificate, kill_tree
-from tests.servers import Server, eventually
+from tests.servers import Server, eventually, has_ended
 from tests.service.calls import ended, npz, problem, read_reply, status, submit, upload
 
 pytestmark = pytest.mark.scale_out
@@ -70,6 +71,18 @@ def test_replicas_share_the_workers_and_a_dead_ones_work_is_stopped(scaled_out, 
     assert eventually(lambda: fit.stopped) == [taken]
 
 
+def test_sigterm_stops_the_work_on_the_cluster_and_keeps_the_job(start_server, cluster, hold):
+    server, fit = start_server(scripted=True, drain_seconds=0, **cluster.settings), hold()
+    job = submit(server.client, fit.spec)
+    fit.begun()
+    server.process.terminate()
+    assert server.process.wait(30) == 0
+    assert fit.stopped == fit.pids
+    assert all(line.startswith("{") for line in server.log.splitlines())
+    fit.release()
+    assert ended(start_server(scripted=True, **cluster.settings).client, job)["status"] == "succeeded"
+
+
 def test_jobs_outlast_a_lost_scheduler_and_a_version_mismatch(tmp_path, start_server, hold):
     other_release = tmp_path / "packages" / "regfit-0.0.1.dist-info"
     other_release.mkdir(parents=True)
@@ -87,6 +100,9 @@ def test_jobs_outlast_a_lost_scheduler_and_a_version_mismatch(tmp_path, start_se
         kill_tree(worker)
         fit.release()
 
+        cluster.start_scheduler(packages=other_release.parent)
+        eventually(lambda: "The Dask scheduler has regfit 0.0.1" in why_not_ready(server))
+        kill_tree(cluster.scheduler)
         cluster.start_scheduler()
         stranger = cluster.start_worker(packages=other_release.parent)
         eventually(lambda: "A Dask worker has regfit 0.0.1" in why_not_ready(server))
@@ -97,6 +113,15 @@ def test_jobs_outlast_a_lost_scheduler_and_a_version_mismatch(tmp_path, start_se
         cluster.start_worker()
         assert ended(server.client, job)["status"] == "succeeded"
         assert server.client.get("/readyz").status_code == 200
+
+
+def test_a_worker_too_stuck_to_exit_is_restarted_on_a_cancel(scaled_out, hold):
+    fit = hold()
+    job = submit(scaled_out.client, fit.spec)
+    worker = psutil.Process(fit.begun())
+    worker.suspend()
+    assert scaled_out.client.post(f"{job}/cancel").json()["status"] == "cancelled"
+    assert has_ended(worker)
 
 
 def test_a_certificate_that_the_cluster_does_not_trust_gets_no_workers(tmp_path):
