@@ -92,7 +92,7 @@ class Restricted(ABC):
         # The optimum falls no faster than lambda does.
         slacks = precision / 10 * np.maximum(objectives[0] * (lambdas / lambdas[0] if lambdas[0] else 1), floor)
         slacks = slacks * np.ones(len(lambdas))
-        points = self._step(start[None], gradients, lambdas, slacks)
+        points = self._step(start[None], gradients, lambdas, slacks, 0.0 if self._loss.quadratic else _INEXACT_SHARE)
         if not self._loss.quadratic:
             self._iterate(lambdas, points, np.repeat(start[None], len(lambdas), 0), objectives, precision, floor)
         elif gradient is None and not self._minimiser.is_exact():
@@ -177,9 +177,13 @@ class Restricted(ABC):
         """A Newton step from each anchor, the fall that it promises, and whether that calls for another."""
         # A loss that can be negative may leave the true objective nearer to zero than its excess is.
         scale = np.maximum(np.clip(np.abs(objectives + self.sample.least_loss), objectives / 20, objectives), floor)
-        points = self._step(anchors, gradients, lambdas, precision / 10 * scale)
-        promise = lambdas * (self._penalty.value(anchors[..., :-1]) - self._penalty.value(points[..., :-1]))
-        promise -= ((points - anchors) * gradients).sum(axis=(1, 2))
+        for share in (_INEXACT_SHARE, 0.0):
+            points = self._step(anchors, gradients, lambdas, precision / 10 * scale, share)
+            promise = lambdas * (self._penalty.value(anchors[..., :-1]) - self._penalty.value(points[..., :-1]))
+            promise -= ((points - anchors) * gradients).sum(axis=(1, 2))
+            # An inner solver that is not monotone can stop, short of its minimum, above where it began.
+            if (promise >= -max(precision, 1e-14) * scale).all():
+                break
         unfinished = promise > np.maximum(precision * scale, 1e-14 * np.maximum(scale, self.sample.null_excess))
         if self._loss.has_margin and not lambdas[0]:
             # A loss this small puts every row on its own side, and then there is no minimum to find.
@@ -191,10 +195,9 @@ class Restricted(ABC):
         if self._minimiser is None or hessian is not self._hessian:
             self._hessian, self._minimiser = hessian, self._penalty.minimiser(hessian, point[:, :-1], self._effort)
 
-    def _step(self, anchors: Floats, gradients: Floats, lambdas: Vector, slacks: Vector) -> Floats:
+    def _step(self, anchors: Floats, gradients: Floats, lambdas: Vector, slacks: Vector, share: float = 0.0) -> Floats:
         assert self._minimiser is not None
         flat = np.ascontiguousarray(anchors[..., :-1]).reshape(len(anchors), -1)
-        share = 0.0 if self._loss.quadratic else _INEXACT_SHARE
         moved = self._minimiser.minimise(flat, self._hessian.reduce(gradients), lambdas, slacks, share)
         points = np.empty((len(lambdas), *anchors.shape[1:]))
         points[..., :-1] = moved.reshape(points[..., :-1].shape)

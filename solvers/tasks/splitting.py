@@ -36,7 +36,7 @@ class Splitting(TaskMinimiser):
                 start = starts[index % len(starts)][None]
                 guess = np.vstack([start, hessian.expand(pulls[index] - hessian.values * hessian.project(start))])
                 self._trail = []
-            solved = self._descend(guess, pulls[index], strength, slacks[index], share)
+            solved = self._descend(guess, pulls[index], strength, slacks[index])
             points[index], self._trail = solved[0], [*self._trail[-1:], (strength, solved)]
         return points
 
@@ -46,7 +46,7 @@ class Splitting(TaskMinimiser):
             return np.stack([last[0], last[1] * (strength / later)])
         return np.asarray(last + min((later - strength) / (earlier - later), 2) * (last - first))
 
-    def _descend(self, guess: Floats, pulls: Vector, strength: float, slack: float, share: float) -> Floats:
+    def _descend(self, guess: Floats, pulls: Vector, strength: float, slack: float) -> Floats:
         hessian, (point, push), typical = self._hessian, guess, self._hessian.typical
         shift, enough = 0.0, None
         for step in range(self._effort.limit):
@@ -65,8 +65,8 @@ class Splitting(TaskMinimiser):
             push, length = shift * outside, float(np.vdot(move, move))
             gain = (shift + typical) * length
             if enough is None:
-                rounding = 1e-30 * (shift + typical) * float(np.vdot(state, state))
-                enough = max(share**2 * gain, rounding)
+                # Only rounding ends it early: on collinear features the first move says nothing of what is to gain.
+                enough = 1e-30 * (shift + typical) * float(np.vdot(state, state))
             self._effort.steps += 1
             # Where the penalty is nearly flat, or the steps have been many, a short move can leave much to gain.
             if gain <= max(enough, slack * ratio / (2 + (step / 3) ** 2)):
