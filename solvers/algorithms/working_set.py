@@ -58,6 +58,9 @@ class WorkingSet(Algorithm):
         point = point_of(sample, model)
         if strength == 0 and not penalty.bounded:
             loss.refuse_separation(sample.y, sample.predict(model)[0])
+        if loss.unbounded_message and np.abs(point).max() > 1e30 and np.abs(sample.predict(model)).max() > 1e30:
+            # Newton steps have run off along a direction that has lost its curvature.
+            raise ProblemError("penalty", loss.unbounded_message, "no_solution")
         certificate = best = certify(sample, point, strength)
         lower, upper = penalty.bounds(np.arange(sample.design.feature_count))
         working = (penalty.unscreened(len(lower)) | (strength == 0)) & (lower < upper)
