@@ -141,8 +141,8 @@ def _walk(
                 diagonal[position], anchor[0, position], step[position] = squares, u[position], u[position]
             state[0], state[1], state[2], slack[0] = 0, strength, JITTER, precision * scale / 100
             _, taken, factor = minimise_batch(
-                matrix, True, diagonal, terms, factor, members, state, anchor, gradient.copy(), lambdas[done : done + 1],
-                slack, limit, False, 0, points[done : done + 1],
+                matrix, True, diagonal, terms, factor, members, state, anchor, gradient.copy(),
+                lambdas[done : done + 1], slack, limit, False, 0, points[done : done + 1],
             )  # fmt: skip
             steps, growth = steps + taken, strength * _penalty(terms, u) - penalty
             promise = -growth
