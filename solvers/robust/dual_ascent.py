@@ -20,6 +20,8 @@ class DualAscent:
 
     def __init__(self, x: Any, target: Vector, softness: float, unit: float, effort: Effort) -> None:
         self._x, self._target, self._softness, self._unit, self._effort = x, target, softness, unit, effort
+        # SciPy sorts in place when it sees fit, which would part the values from this copy of their columns.
+        x.sort_indices()
         self._storage = x.indptr.astype(np.int64), x.indices.astype(np.uint32), x.data
         self._squares, self._random = x.power(2), np.random.default_rng(0)
 

@@ -1,8 +1,10 @@
 """Paths and certificates for the absolute, quantile, hinge and Huber losses under an elastic net."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,13 +16,22 @@ from solvers.losses.bounded_slope import Absolute, BoundedSlope, weighted_quanti
 from solvers.path import Solution, Stretch
 from solvers.penalties.elastic_net import ElasticNet, elastic_net
 from solvers.quadratic.minimiser import Effort
+from solvers.robust.columns import WorkingColumns
+from solvers.robust.pivoting import Pivoting
 from solvers.robust.screening import EXACT, Iterate, Screening, stretch_of, typical_residual
 from solvers.robust.subproblem import SlopeSubproblem
 from solvers.sample import Sample
 from solvers.selection.grid import geometric_grid
 
+# Pivots are quicker than Newton steps where a model can have this many features, unless the data is far from square.
+_MANY_FEATURES, _MOST_PIVOTED = 250, 4000
+
 
 class Multipliers(Algorithm):
+    def __init__(self) -> None:
+        # The slopes at each lambda that pivots reached. Newton steps would take long to find them again.
+        self._slopes: WeakKeyDictionary[Sample, dict[float, Vector]] = WeakKeyDictionary()
+
     def grid(self, sample: Sample, length: int, effort: Effort) -> Vector:
         loss = cast(BoundedSlope, sample.loss)
         low, high = loss.slope_range(sample.y[0])
@@ -30,11 +41,13 @@ class Multipliers(Algorithm):
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         solver = _Solver(sample, cast(ElasticNet, sample.penalty), effort)
-        iterate = solver.start()
+        iterate, pivoted = solver.start(), solver.pivoted(lambdas)
         for batch in blocks(len(lambdas), min(25, 2**20 // len(iterate.u))):
             iterates = []
             for strength in lambdas[batch].tolist():
-                iterate = solver.smallest(strength, iterate, PATH_PRECISION)
+                if vertex := next(pivoted, None):
+                    self._slopes.setdefault(sample, {})[strength] = vertex.slopes
+                iterate = vertex or solver.smallest(strength, iterate, PATH_PRECISION)
                 iterates.append(iterate)
             yield stretch_of(sample, iterates)
 
@@ -45,11 +58,14 @@ class Multipliers(Algorithm):
         known = np.abs(iterate.residuals) > 1e-4 * solver.unit
         iterate = replace(iterate, slopes=iterate.slopes * known, reach=0.01 * solver.unit)
         certificates = []
+        if (slopes := self._slopes.get(sample, {}).get(strength)) is not None:
+            iterate = replace(iterate, slopes=slopes)
+            certificates.append(certify(sample, iterate, strength))
         for precision in (min(tolerance / 10, 1e-10), 1e-13, 1e-15):
+            if certificates and certificates[-1].meets(tolerance, sample):
+                break
             iterate = solver.smallest(strength, iterate, precision)
             certificates.append(certify(sample, iterate, strength))
-            if certificates[-1].meets(tolerance, sample):
-                break
         best = min(certificates, key=lambda certificate: certificate.gap)
         if strength == 0:
             sample.loss.refuse_separation(sample.y, best.eta)
@@ -69,6 +85,18 @@ class _Solver(Screening):
             return super().solve(strength, start, precision)
         # The null model is perfect, which leaves no room even for rounding.
         return replace(start, slopes=np.zeros(len(start.slopes)))
+
+    def pivoted(self, lambdas: Vector) -> Iterator[Iterate]:
+        """Solutions for the first lambdas, if the simplex method suits the problem."""
+        sample, penalty = self.sample, self.penalty
+        features, rows = np.flatnonzero(~sample.constant), len(sample.rows)
+        side = min(rows, len(features))
+        linear = not (cast(BoundedSlope, sample.loss).softness or penalty.bounded or penalty.l2.any())
+        squarish = rows <= 3 * side and sample.design.stored <= 20 * side**2
+        if linear and penalty.l1.all() and squarish and _MANY_FEATURES <= side <= _MOST_PIVOTED and sample.null_excess:
+            pivoting = Pivoting(sample, WorkingColumns(sample, features, penalty), self.unit, self.effort)
+            with suppress(np.linalg.LinAlgError):
+                yield from pivoting.follow(lambdas[lambdas > 0], PATH_PRECISION)
 
     def smallest(self, strength: float, start: Iterate, precision: float) -> Iterate:
         """Solves, and where there is no penalty and many models are best, takes the one of least norm."""
