@@ -66,11 +66,14 @@ class InProcess(Caller):
 
 class _CpuLimit(Monitor):
     def __init__(self, deadline: float) -> None:
-        self._deadline = deadline
+        self._deadline, self._next_look = deadline, 0.0
 
     def checkpoint(self) -> None:
-        if time.process_time() > self._deadline:
-            raise OutOfTimeError
+        # The CPU clock is slow to read.
+        if (now := time.monotonic()) > self._next_look:
+            self._next_look = now + 0.05
+            if time.process_time() > self._deadline:
+                raise OutOfTimeError
 
 
 class OverHttp(Caller):

@@ -32,12 +32,14 @@ _REAL_FILES: dict[str, tuple[str, tuple[str, ...], str]] = {
 
 @dataclass(frozen=True)
 class Input:
-    # An array, a CSR array or a table.
+    # An array, a CSR array or a table; None for a signal.
     x: Any
     y: np.ndarray
 
     def features(self, rows: slice = slice(None)) -> dict[str, Any]:
         """The part of a request's `data` that holds no target."""
+        if self.x is None:
+            return {}
         x = self.x[rows]
         if isinstance(x, pl.DataFrame):
             return {"records": x.to_dicts()}
@@ -74,6 +76,12 @@ def _many_levels() -> Input:
     return Input(table, y)
 
 
+def _steps() -> Input:
+    random = np.random.default_rng(5)
+    levels = np.cumsum(random.standard_normal(20_000) * (random.random(20_000) < 0.005))
+    return Input(None, 1e6 + levels + 0.3 * random.standard_t(3, len(levels)))
+
+
 def _with_target(x: Any) -> Input:
     random = np.random.default_rng(4)
     drivers = x[:, :_DRIVERS].toarray() if sparse.issparse(x) else x[:, :_DRIVERS]
@@ -97,6 +105,8 @@ def inputs(folder: Path | None) -> dict[str, Callable[[], Input]]:
         "scaled": _badly_scaled,
         "duplicates": lambda: _with_target(np.tile(correlated(150, 12).x, 3)),
         "levels": _many_levels,
+        "steps": _steps,
+        "ramp": lambda: Input(None, np.linspace(0, 1, 20_000)),
     }
     if folder:
         made |= {name.partition(".")[0]: partial(_real, folder / name, *how) for name, how in _REAL_FILES.items()}

@@ -31,7 +31,16 @@ class Pair:
         return self.penalty in _TASK_PENALTIES and self.loss != "multinomial"
 
 
-LASSO = Pair("lasso", "squared")
+_SIGNAL_PAIRS = [Pair(penalty, "squared") for penalty in ("total_variation", "tikhonov", "fused_lasso", "potts")]
+
+
+def suits(pair: Pair, source: Input) -> bool:
+    return source.x is not None or pair in _SIGNAL_PAIRS
+
+
+def lasso_for(source: Input) -> Pair:
+    """A signal's is the lasso on its jumps."""
+    return _SIGNAL_PAIRS[0] if source.x is None else Pair("lasso", "squared")
 
 
 def pairs() -> list[Pair]:

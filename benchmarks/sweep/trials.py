@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from benchmarks.report import Row, duration
 from benchmarks.sweep.callers import Caller, OutOfTimeError, RefusedError
 from benchmarks.sweep.inputs import Input
-from benchmarks.sweep.requests import LASSO, Pair, fit_request, new_rows
+from benchmarks.sweep.requests import Pair, fit_request, lasso_for, new_rows, suits
 
 COLUMNS = ("Input", "Method", "Fit", "Times the lasso", "Predict", "First call", "Outcome")
 _PREDICTED_ROWS = 100
@@ -28,7 +28,7 @@ def attempt(caller: Caller, pair: Pair, source: Input, one_path: bool) -> Trial:
     request, trial = fit_request(pair, source, one_path), Trial()
     try:
         trial.seconds, result = caller.fit(request)
-        if trial.seconds < _REPEATED_BELOW or pair == LASSO:
+        if trial.seconds < _REPEATED_BELOW or pair == lasso_for(source):
             again = caller.fit(request)[0]
             trial.first_call_delay, trial.seconds = trial.seconds - again, min(again, trial.seconds)
         if "model" in result:
@@ -49,9 +49,9 @@ def ranked_rows(
     caller: Caller, name: str, source: Input, pairs: list[Pair], one_path: bool
 ) -> Iterator[tuple[float, Row]]:
     """Each row with its rank: faults come first, then the slowest beside the lasso."""
-    lasso = attempt(caller, LASSO, source, one_path)
-    for pair in pairs:
-        trial = lasso if pair == LASSO else attempt(caller, pair, source, one_path)
+    lasso = attempt(caller, lasso_for(source), source, one_path)
+    for pair in (pair for pair in pairs if suits(pair, source)):
+        trial = lasso if pair == lasso_for(source) else attempt(caller, pair, source, one_path)
         ratio = trial.seconds / lasso.seconds if lasso.seconds else 0.0
         cells = (
             duration(trial.seconds) if trial.seconds else "",
