@@ -1,7 +1,8 @@
 """Total variation with a design, as a lasso on the jumps.
 
 With u the running sum of d, Xu is the product of d with the columns summed from each one to the last. The penalty is
-the L1 norm of d, less its first entry, which is the level.
+the L1 norm of d, less its first entry, which is the level. The level is free, so its column can be projected out of the
+others, which would otherwise be much like it.
 """
 
 from collections.abc import Iterator
@@ -28,11 +29,15 @@ class Jumped:
     def __init__(self, sample: Sample, with_covariance: bool) -> None:
         self._sample, self._features = sample, np.arange(sample.design.feature_count)
         columns = np.cumsum(sample.dense_columns(self._features)[::-1], axis=0)[::-1]
-        squares = np.einsum("jn,jn,n->j", columns, columns, sample.weights)
         sizes = np.sqrt(sample.moments.variance + sample.moments.mean**2) * sample.multiple
-        cancelled = np.sqrt(squares) <= _CANCELLED * np.cumsum(sizes[::-1])[::-1]
+        noise = _CANCELLED * np.cumsum(sizes[::-1])[::-1]
+        products = columns @ (columns[0] * sample.weights)
+        self._level_is_free = bool(products[0] <= noise[0] ** 2)
+        self._shares = np.zeros(len(columns)) if self._level_is_free else np.append(0, products[1:] / products[0])
+        columns = columns - np.outer(self._shares, columns[0])
+        squares = np.einsum("jn,jn,n->j", columns, columns, sample.weights)
+        cancelled = np.sqrt(squares) <= noise + noise[0] * np.abs(self._shares)
         columns[cancelled], squares[cancelled] = 0, 0
-        self._level_is_free = bool(cancelled[0])
         covariance = None
         if with_covariance:
             target = sample.y[0] - sample.null_eta[0]
@@ -46,7 +51,8 @@ class Jumped:
         self.sample = Sample(problem, np.arange(len(sample.rows)), Moments(np.zeros(len(columns)), squares, covariance))
 
     def to_levels(self, jumps: Stretch) -> Stretch:
-        u: Floats = np.cumsum(jumps.spread(len(self._features)), axis=-1)
+        steps = jumps.spread(len(self._features))
+        u: Floats = np.cumsum(steps, axis=-1) - (steps @ self._shares)[..., None]
         if self._level_is_free:
             u -= u.mean(axis=-1, keepdims=True)
         return self._sample.to_stretch(self._features, u, jumps.intercepts)
@@ -56,6 +62,7 @@ class Jumped:
         jumps = np.diff(u, prepend=0)
         # A change of units may have parted equal neighbours by a rounding.
         jumps[np.abs(jumps) <= 1e-15 * np.abs(u)] = 0
+        jumps[..., 0] += jumps @ self._shares
         jumps[..., 0] *= not self._level_is_free
         return Stretch(self._features, jumps, intercepts)
 
