@@ -8,6 +8,7 @@ from threading import Lock
 from typing import cast
 
 import numpy as np
+from scipy.fft import dct
 
 from solvers.algorithms.base import Algorithm
 from solvers.arrays import EPSILON, Mask, Matrix, Vector, blocks
@@ -82,6 +83,11 @@ class OnOperator(OnLinearMap):
 
 def _decompose(penalty: Tikhonov, moving: Mask) -> tuple[Matrix, Vector]:
     checkpoint()
+    if penalty.operator is None and penalty.order == 1 and moving.all():
+        # First differences have the cosine transform's vectors.
+        frequencies = np.arange(len(moving))[::-1]
+        cosines = dct(np.eye(len(moving)), axis=0, norm="ortho")
+        return cosines[frequencies], 2 * np.sin(np.pi / 2 * frequencies / len(moving))
     transposed = penalty.apply(np.eye(len(moving))[moving])
     count = len(transposed)
     with blas_threads(10 * count**3):
