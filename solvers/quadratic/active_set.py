@@ -150,7 +150,7 @@ def minimise_batch(
             if terms[L2, feature] > 0:
                 size, biased = (0 if stale else size), state[_RIDGE] != strength
         size, end = _resume(terms, extra, strength, factor, members, size, u, sides)
-        listed = end
+        listed, least_bias = end, np.inf
         if hasty:
             end = _enlist(terms, diagonal, strength, 1e-6 * slack, u, gradient, sides, members, end)
         for turn in range(limit):
@@ -176,7 +176,7 @@ def minimise_batch(
                 blas.solve_triangle(factor, settled, end, pull, True)
             for feature in range(count):
                 moved[feature] = u[feature]
-            size = descend(terms, factor, members, end, pull, sides, u)
+            before, size = size, descend(terms, factor, members, end, pull, sides, u)
             steps += 1
             work += (end + matrix.shape[1]) * count
             if hasty and end - listed < 16:
@@ -196,6 +196,9 @@ def minimise_batch(
                     gradient[feature] = -strength * terms[L1, feature] * sides[feature] - ridge * u[feature] - left
             # Below the Hessian's own rounding, further rounds would chase noise, perhaps without end.
             biased = bias > slack + 1e-15 * energy
+            # On the same members the bias grows only where rounding has left the Hessian curving downwards.
+            least_bias = min(bias, least_bias) if before == size == end else np.inf
+            biased = biased and bias < 4 * least_bias
             end = _enlist(terms, diagonal, strength, 1e-6 * slack + 1e-28 * energy, u, gradient, sides, members, size)
             if (end == size and not biased) or (turn and still):
                 break
