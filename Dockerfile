@@ -3,8 +3,10 @@ ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE} AS build
 RUN python3 -m venv /opt/regfit
 WORKDIR /source
-COPY requirements.txt .
-RUN /opt/regfit/bin/pip install --no-cache-dir --requirement requirements.txt
+# requirements-scale-out.txt adds Dask and PostgreSQL's driver.
+ARG EXTRAS=requirements.txt
+COPY requirements*.txt ./
+RUN /opt/regfit/bin/pip install --no-cache-dir --requirement requirements.txt --requirement $EXTRAS
 COPY pyproject.toml README.md ./
 COPY service service
 COPY solvers solvers
@@ -18,12 +20,13 @@ ENV PATH=/opt/regfit/bin:$PATH \
     REGFIT_HOST=0.0.0.0 \
     REGFIT_PORT=8000 \
     REGFIT_DATA_DIR=/data \
-    NUMBA_CACHE_DIR=/data/kernels
+    NUMBA_CACHE_DIR=/data/kernels \
+    MPLCONFIGDIR=/data/matplotlib
 USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=10s --start-period=120s \
+HEALTHCHECK --interval=10s --start-period=300s \
     CMD python -c "import urllib.request; urllib.request.urlopen('http://127.0.0.1:$REGFIT_PORT/readyz', timeout=5)"
 ENTRYPOINT ["regfit"]
 CMD ["serve"]

@@ -29,7 +29,7 @@ _PROBLEMS = {
     422: "The input is wrong or over a limit; `errors` names the fields.",
     429: "The service is busy; `Retry-After` says when to come back.",
     500: "The worker died, or the service failed.",
-    503: "The service is starting or shutting down.",
+    503: "The service is starting or shutting down, or cannot reach its database or workers.",
     507: "The service's disk is full.",
 }
 

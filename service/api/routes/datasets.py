@@ -39,17 +39,19 @@ def add_to(app: FastAPI, parts: Parts) -> None:
                 description = await unless_hung_up(request, parts.engine.run(task, tenant))
                 return await parts.datasets.add(tenant, id, received.size, description, staged)
 
-    @app.get("/v1/datasets", tags=["datasets"], response_model_exclude_none=True, responses=problems(422))
+    @app.get("/v1/datasets", tags=["datasets"], response_model_exclude_none=True, responses=problems(422, 503))
     async def list_datasets(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> DatasetPage:
         """The caller's datasets, newest first."""
         return await parts.datasets.page(tenant_of(request), limit, cursor)
 
-    @app.get("/v1/datasets/{id}", tags=["datasets"], response_model_exclude_none=True, responses=problems(404, 422))
+    @app.get(
+        "/v1/datasets/{id}", tags=["datasets"], response_model_exclude_none=True, responses=problems(404, 422, 503)
+    )
     async def get_dataset(request: Request, id: DatasetId) -> Dataset:
         """Describes a dataset, as its upload did."""
         return await parts.datasets.get(tenant_of(request), id)
 
-    @app.delete("/v1/datasets/{id}", tags=["datasets"], status_code=204, responses=problems(404, 409, 422, 507))
+    @app.delete("/v1/datasets/{id}", tags=["datasets"], status_code=204, responses=problems(404, 409, 422, 503, 507))
     async def delete_dataset(request: Request, id: DatasetId) -> None:
         """Deletes a dataset, unless a job that has not finished needs it."""
         await parts.datasets.delete(tenant_of(request), id)

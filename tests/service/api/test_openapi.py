@@ -19,6 +19,11 @@ def objects_in(value):
             yield from objects_in(part)
 
 
+def examples_of(path):
+    examples = DOCUMENT["paths"][path]["post"]["requestBody"]["content"]["application/json"]["examples"]
+    return [example["value"] for example in examples.values()]
+
+
 def traces(server):
     """Of internal errors, including those of jobs, which no status shows."""
     return {
@@ -53,12 +58,26 @@ def test_each_operation_has_a_readable_id_and_one_success():
         assert sum(status.startswith("2") for status in operation["responses"]) == 1
 
 
+def test_everything_has_a_description():
+    parts = {}
+    for name, schema in DOCUMENT["components"]["schemas"].items():
+        parts |= {name: schema} | {f"{name}.{field}": part for field, part in schema.get("properties", {}).items()}
+    for operation in OPERATIONS:
+        id = operation["operationId"]
+        parts |= {id: operation} | {f"{id}.{part['name']}": part for part in operation.get("parameters", [])}
+    assert [name for name, part in parts.items() if not part.get("description")] == []
+
+
+def test_every_penalty_has_an_example():
+    penalties = DOCUMENT["components"]["schemas"]["PenaltyName"]["enum"]
+    assert {example["penalty"] for example in examples_of("/v1/fit")} == set(penalties)
+
+
 @pytest.mark.parametrize("path", ["/v1/fit", "/v1/predict"])
 def test_the_examples_in_the_docs_run(client, path):
-    examples = DOCUMENT["paths"][path]["post"]["requestBody"]["content"]["application/json"]["examples"]
-    assert examples
-    for example in examples.values():
-        reply = client.post(path, json=example["value"])
+    assert examples_of(path)
+    for example in examples_of(path):
+        reply = client.post(path, json=example)
         assert reply.status_code == 200, reply.text
 
 
