@@ -110,7 +110,7 @@ class FitResult(
     model: str | None = None
     """All that /v1/predict needs. Opaque; later releases read it too."""
     diagnostics: Diagnostics
-    """How good the solution is, as a solution."""
+    """Whether the solver converged, with the proof."""
     held_out: HeldOut | None = None
     """The error to expect on new rows. Absent with no validation and no `test`."""
     selection_frequency: list[float] | None = None

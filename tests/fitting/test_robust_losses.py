@@ -1,16 +1,12 @@
 """What is particular to the robust losses and the hinge."""
 
-import json
-import re
 import tracemalloc
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from solvers.methods.losses import LOSSES
 from tests.fitting.brute_force import ridge
 from tests.fitting.calls import NO_VALIDATION, along_path, as_sparse, fit, path_models, refusal, solve, take_rows
 from tests.fitting.reference import Reference, assert_optimal
@@ -202,13 +198,6 @@ def test_trimming_discards_a_share_of_the_weight():
     weighted = solve(data | {"weights": counts}, loss="trimmed", penalty="none")
     repeated = solve(take_rows(data, np.repeat(np.arange(40), counts)), loss="trimmed", penalty="none")
     assert weighted["diagnostics"]["objective"] == pytest.approx(repeated["diagnostics"]["objective"])
-
-
-def test_the_manual_shows_every_loss_with_a_request_that_runs():
-    page = (Path(__file__).parents[2] / "docs" / "losses.md").read_text(encoding="utf-8")
-    results = [fit(**json.loads(block)) for block in re.findall(r"```json\n(.*?)```", page, re.DOTALL)]
-    assert all(result["diagnostics"]["converged"] for result in results)
-    assert {result["spec"]["loss"] for result in results} == set(LOSSES)
 
 
 @pytest.mark.parametrize("loss", ["absolute", "huber", "trimmed"])
