@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from service.limits import MEBIBYTE
 from service.schemas.datasets import UploadOptions
 
 # A large body stays on disk until a worker reads it.
@@ -13,6 +14,16 @@ Body = bytes | Path
 class Task:
     # The folder of the caller's datasets.
     datasets: Path
+
+    @property
+    def may_be_brief(self) -> bool:
+        """Whether it is small, and can be stopped and begun again. Only running it shows how long it takes."""
+        match self:
+            case Fit(body=bytes()) | Predict(body=bytes()):
+                return True
+            case Check(body=Path() as spec):
+                return spec.stat().st_size < MEBIBYTE
+        return False
 
     def paths(self) -> dict[str, Path]:
         """The fields that an engine with no shared disk has to translate."""

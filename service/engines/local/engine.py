@@ -21,15 +21,22 @@ from service.settings import Settings
 
 # A replacement takes seconds to warm up, so a task first gets this long to stop by itself.
 _GRACE_SECONDS = 0.5
+# A task that needs longer than this leaves the spare worker, and begins again on an ordinary one.
+_BRIEF_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.05
 _RESPAWN_PAUSE_SECONDS = 1
+
+
+class _NotBriefError(Exception):
+    """A task has used up its time on the spare worker."""
 
 
 class LocalEngine:
     def __init__(self, settings: Settings, tenants: int, metrics: Metrics, performer: str) -> None:
         self._settings = settings
         self.shares = shares = Shares.of(settings.workers or settings.cores, tenants)
-        self._size = shares.workers
+        self._spare_seat = shares.workers
+        self._size = shares.workers + 1
         self._metrics = metrics
         self._performer = performer
         self._turns = Turns[Worker](shares.workers_per_tenant, settings.max_waiting_calls, settings.max_wait_seconds)
@@ -43,7 +50,7 @@ class LocalEngine:
         self._memory = MemoryBudget(self._board, self._settings.memory_budget_bytes)
         self._metrics.waiting_calls.set_function(lambda: self._turns.waiting)
         self._metrics.busy_workers.set_function(lambda: self._turns.busy)
-        self._metrics.warm_workers.set_function(lambda: len(self._warm))
+        self._metrics.warm_workers.set_function(lambda: self._ordinary_count)
         self._metrics.reserved_memory.set_function(lambda: self._memory.reserved)
         self._supervisors = [asyncio.create_task(self._keep_filled(seat)) for seat in range(self._size)]
         # Lets the processes start, so that they import while the rest of the service sets itself up.
@@ -58,15 +65,23 @@ class LocalEngine:
 
     @property
     def why_not_ready(self) -> str | None:
-        return None if self._started and self._warm else "The workers are warming up."
+        return None if self._started and self._ordinary_count else "The workers are warming up."
+
+    @property
+    def _ordinary_count(self) -> int:
+        return sum(worker.seat != self._spare_seat for worker in self._warm)
 
     async def run(self, task: Task, tenant: str, on_progress: OnProgress | None = None) -> bytes:
+        may_be_brief = task.may_be_brief
         while True:
-            worker = await self._turns.take(tenant)
+            worker = await self._turns.take(tenant, may_be_brief)
             self._board.cores[worker.seat] = 1.0
             try:
                 answer = await self._answer(worker, task, on_progress)
                 begun = self._board.begun[worker.seat]
+            except _NotBriefError:
+                may_be_brief = False
+                continue
             finally:
                 self._memory.release(worker.seat)
                 self._board.clear(worker.seat)
@@ -78,14 +93,15 @@ class LocalEngine:
                 raise answer or worker_died()
 
     async def _answer(self, worker: Worker, task: Task, on_progress: OnProgress | None) -> Answer:
-        limit = self._settings.max_run_seconds
+        most = self._settings.max_run_seconds
+        limit = min(most, _BRIEF_SECONDS) if worker.seat == self._spare_seat else most
         started = time.monotonic()
         answer = worker.ask(task)
         try:
             while not answer.done():
                 left = started + limit - time.monotonic()
                 if left <= 0:
-                    raise out_of_time(limit)
+                    raise _NotBriefError if limit < most else out_of_time(limit)
                 await asyncio.wait([answer], timeout=min(left, _PROGRESS_SECONDS) if on_progress else left)
                 if on_progress:
                     on_progress(self._board.progress[worker.seat])
@@ -140,7 +156,10 @@ class LocalEngine:
 
     def _admit(self, worker: Worker) -> None:
         self._warm.add(worker)
-        self._turns.add(worker)
+        if worker.seat == self._spare_seat:
+            self._turns.add_spare(worker)
+        else:
+            self._turns.add(worker)
         if not self._started and len(self._warm) == self._size:
             self._started = True
             log("ready")

@@ -94,10 +94,11 @@ def test_the_line_for_a_worker_is_bounded_in_length_and_time(tight, hold):
     for _ in range(2):
         tight.begin("POST /v1/fit", fit.body)
     fit.begun(times=2)
-    waiting = tight.begin("POST /v1/fit", b"{}")
+    too_large_for_the_spare = b"{}".ljust(2**20)
+    waiting = tight.begin("POST /v1/fit", too_large_for_the_spare)
     eventually(lambda: tight.metric("waiting_calls") == 1)
 
-    refused = tight.client.post("/v1/fit", json={})
+    refused = tight.client.post("/v1/fit", content=too_large_for_the_spare)
     assert "REGFIT_MAX_WAITING_CALLS" in problem(refused, 429, "busy")
     assert int(refused.headers["retry-after"]) > 0
 

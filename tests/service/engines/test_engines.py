@@ -75,7 +75,8 @@ def test_a_caller_who_leaves_the_line_is_not_served(deployed, hold):
     running, abandoned = hold(), hold()
     connections = [deployed.begin("POST /v1/fit", running.body) for _ in range(2)]
     running.begun(times=2)
-    waiting = deployed.begin("POST /v1/fit", abandoned.body)
+    # Too large for the spare worker.
+    waiting = deployed.begin("POST /v1/fit", abandoned.body.ljust(2**20))
     eventually(lambda: deployed.metric("waiting_calls") == 1)
     waiting.close()
     eventually(lambda: deployed.metric("waiting_calls") == 0)

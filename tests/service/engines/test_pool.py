@@ -4,7 +4,7 @@ import signal
 import psutil
 
 from tests.servers import eventually, has_ended
-from tests.service.calls import problem, read_reply
+from tests.service.calls import problem, read_reply, submit
 
 
 def test_a_call_moves_on_from_a_worker_that_dies_before_it_begins(scripted):
@@ -67,6 +67,29 @@ def test_one_tenants_calls_leave_a_worker_for_the_others(keyed, hold):
     assert keyed.bob.post("/v1/fit", json={}).status_code == 200
     flood.release()
     assert [read_reply(connection)[0] for connection in connections] == [200] * 5
+
+
+def test_small_calls_pass_long_calls_and_jobs_which_still_finish(scripted, hold):
+    job, long = hold(), hold()
+    submit(scripted.client, job.spec)
+    job.begun()
+    connections = [scripted.begin("POST /v1/fit", long.body) for _ in range(3)]
+    # One keeps an ordinary worker. The others have had their time on the spare.
+    eventually(lambda: scripted.metric("waiting_calls") == scripted.metric("busy_workers") == 2)
+
+    assert scripted.client.post("/v1/fit", json={}).status_code == 200
+    submit(scripted.client, {})
+
+    long.release()
+    assert [read_reply(connection)[0] for connection in connections] == [200] * 3
+
+
+def test_two_tenants_together_do_not_shut_out_a_thirds_small_calls(keyed, hold):
+    long = hold()
+    for key in "aabb":
+        keyed.begin("POST /v1/fit", long.body, Authorization=f"Bearer secret-{key}")
+    long.begun(times=4)
+    assert keyed.cat.post("/v1/fit", json={}).status_code == 200
 
 
 def test_the_service_is_live_but_not_ready_until_its_workers_are_warm(start_server, tmp_path, monkeypatch):
