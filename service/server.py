@@ -1,10 +1,11 @@
 """Puts the service's parts together, runs them, and takes them down in order."""
 
 import asyncio
+import resource
 import signal
 import socket
 import time
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -55,8 +56,17 @@ class _Server(uvicorn.Server):
 def run_server(settings: Settings, performer: str = "service.work.tasks") -> None:
     """`performer` is the module that workers hand their tasks to."""
     configure_logs(settings.log_level)
+    _allow_many_connections()
     uvloop.run(_serve(settings, performer))
     log("stopped")
+
+
+def _allow_many_connections() -> None:
+    """The usual soft limit of 1,024 open files is below what the queues let callers wait on."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports a hard limit that it does not grant.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 async def _serve(settings: Settings, performer: str) -> None:

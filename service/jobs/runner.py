@@ -1,6 +1,7 @@
 """Takes jobs from the table, runs them on the engine, and records how they end."""
 
 import asyncio
+import errno
 import itertools
 import time
 from collections import Counter
@@ -202,7 +203,7 @@ class JobRunner:
         if attempt.computation.cancelled():
             return JobStatus.QUEUED, None
         try:
-            await self._leases.draft_result(attempt.claim, attempt.computation.result())
+            await self._draft(attempt.claim, attempt.computation.result())
         except Exception as raised:
             error = explain(raised)
         else:
@@ -219,6 +220,17 @@ class JobRunner:
             f"The job's worker died on all {deaths} attempts (REGFIT_MAX_JOB_ATTEMPTS), perhaps for lack of memory."
         )
         return JobStatus.FAILED, ServiceError(error.code, detail)
+
+    async def _draft(self, claim: Claim, reply: bytes) -> None:
+        """Callers' connections can take every file handle for a while, which must not cost a finished fit."""
+        while True:
+            try:
+                return await self._leases.draft_result(claim, reply)
+            except OSError as error:
+                if error.errno not in (errno.EMFILE, errno.ENFILE):
+                    raise
+            log("result is waiting for a file handle", WARNING, job_id=claim.id)
+            await asyncio.sleep(_RETRY_SECONDS)
 
     def _announce_end(self, id: str) -> None:
         if ending := self._endings.pop(id, None):

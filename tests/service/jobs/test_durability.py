@@ -104,6 +104,23 @@ def test_a_disk_that_takes_no_more_is_a_clear_error_and_leaves_nothing(start_ser
     assert client.get("/v1/datasets").json() == {"items": []}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can limit another process's open files.")
+def test_a_result_outlasts_a_shortage_of_file_handles(start_server, hold):
+    server, fit = start_server(scripted=True), hold()
+    job = submit(server.client, fit.spec)
+    fit.begun()
+    process = psutil.Process(server.process.pid)
+    soft, hard = process.rlimit(resource.RLIMIT_NOFILE)
+
+    process.rlimit(resource.RLIMIT_NOFILE, (3, hard))
+    fit.release()
+    eventually(lambda: server.events("result is waiting for a file handle"))
+    process.rlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+    assert ended(server.client, job)["status"] == "succeeded"
+    assert len(fit.pids) == 1
+
+
 def test_retention_expires_only_what_is_finished_with(start_server, hold):
     server = start_server(scripted=True, retention_seconds=2)
     client = server.client
