@@ -72,6 +72,8 @@ class Preparation:
         refuse(spec, unread, "it does not go with this kind of fit")
         if spec.relax and not method.relaxes:
             refuse(spec, ["relax"], f"it is for {', '.join(row.name for row in METHODS.values() if row.relaxes)}")
+        if spec.relax and spec.alpha == 0:
+            refuse(spec, ["relax"], "with `alpha` at 0 no feature is left out, so the refit would undo the penalty")
         check_limit(
             "path_length" if self.lambdas is None else "lambdas",
             self.path_length,
@@ -238,7 +240,12 @@ class Preparation:
     @cached_property
     def route(self) -> Route:
         route = route_for(self.task, self.method)
-        return wrapped(route, "solvers.algorithms.relaxed:Relaxed") if self.spec.relax else route
+        return wrapped(route, "solvers.algorithms.relaxed:Relaxed") if self.relaxed else route
+
+    @property
+    def relaxed(self) -> bool:
+        """A fit at lambda 0 is its own refit."""
+        return bool(self.spec.relax) and (self.lambdas is None or bool(self.lambdas.any()))
 
     def loss(self) -> Loss:
         loss: Loss = resolve_name(self.target.loss.build)(**with_defaults(self.spec, self.target.loss))

@@ -32,8 +32,11 @@ def read_validation(spec: FitSpec, observations: Observations, strata: Indices |
         spec.data, [name for name, option in _COLUMNS.items() if option not in _OPTIONS[method]], "data", reason
     )
     fold_ids, group_ids = (_ids(options, name, observations) for name in ("fold_ids", "group_ids"))
-    if fold_ids is not None and options.folds not in (None, len(np.unique(fold_ids))):
-        refuse(options, ["folds"], "the rows' own folds are given, and their number is another", "validation.")
+    if fold_ids is not None and options.folds is not None:
+        # `spec` does not count a fold that has no weight.
+        weighted = fold_ids if observations.weights is None else fold_ids[observations.weights > 0]
+        if options.folds not in (len(np.unique(ids)) for ids in (fold_ids, weighted)):
+            refuse(options, ["folds"], "the rows' own folds are given, and their number is another", "validation.")
     return Validation(
         method=method,
         folds=options.folds,

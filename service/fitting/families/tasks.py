@@ -139,7 +139,7 @@ class Tasks(Linear):
     @cached_property
     def route(self) -> Route:
         if self.method.name in _SEPARATE and self.row_tasks is not None:
-            return table.per_task(self.task, self.method, bool(self.spec.relax))
+            return table.per_task(self.task, self.method, self.relaxed)
         if count := self.options.cluster_count:
             return table.learnt_clusters(self.task, count)
         return super().route
