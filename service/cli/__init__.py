@@ -11,6 +11,8 @@ main = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    # Rich would add a third to the time that --help takes.
+    rich_markup_mode=None,
 )
 for command in (serve, fit, predict):
     main.command()(command)

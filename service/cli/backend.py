@@ -1,10 +1,11 @@
 """Where a command's work is done: in this process, or by a service."""
 
 import os
+import re
 import shutil
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
@@ -33,20 +34,20 @@ class Backend(Protocol):
 
 @contextmanager
 def open_backend(url: str | None, key: str | None) -> Iterator[Backend]:
-    # A job is cancelled, and temporary files are removed, however the command is asked to end.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if url is not None:
-        from service.cli.remote import connect
+    with ExitStack() as stack:
+        # SIGTERM acts as Ctrl-C, so that it too cancels the job and removes temporary files.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        if url is not None:
+            from service.cli.remote import connect
 
-        with connect(url, key) as remote:
-            yield remote
-        return
-    # Before numpy is imported.
-    os.environ.update(ONE_THREAD)
-    from service.cli.local import Local
+            yield stack.enter_context(connect(url, key))
+        else:
+            # Before numpy is imported.
+            os.environ.update(ONE_THREAD)
+            from service.cli.local import Local
 
-    with TemporaryDirectory(prefix="regfit-") as folder, Local(Path(folder)) as local:
-        yield local
+            folder = stack.enter_context(TemporaryDirectory(prefix="regfit-"))
+            yield stack.enter_context(Local(Path(folder)))
 
 
 def add_file(backend: Backend, path: Path, options: dict[str, str]) -> tuple[str, list[Json]]:
@@ -72,9 +73,10 @@ def _seekable(path: Path) -> Iterator[Path]:
 
 
 def _about(path: Path, line: str) -> str:
+    """The service speaks of a request's body and its query parameters."""
     from service.schemas.datasets import UploadOptions
 
-    field, _, message = line.partition(": ")
-    if field in UploadOptions.model_fields:
-        return f"{path}: {message} (--read {field}=...)"
-    return f"{path}: {message if field == 'body' else line}"
+    hints = (
+        f" (--read {name}=...)" for name in UploadOptions.model_fields if re.search(rf"^{name}:|`{name}[=`]", line)
+    )
+    return f"{path}: {line.removeprefix('body: ')}{next(hints, '')}"

@@ -22,6 +22,9 @@ def fit(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A column that is not a feature. May be repeated.")
     ] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to read as text. May be repeated.")
+    ] = None,
     test: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="Rows to measure the held-out error on.")
     ] = None,
@@ -46,7 +49,7 @@ def fit(
         check_outputs([output, report], [data, test, spec])
         request, reading = read_object(spec) if spec else {}, reading_options(read)
         _override(request, {"penalty": penalty, "loss": loss, "lambda": strength})
-        _override(_part(request, "data"), {"target": target, "exclude": exclude})
+        _override(_part(request, "data"), {"target": target, "exclude": exclude, "categorical": categorical})
         if not (data or spec):
             raise CommandError(Code.BAD_INPUT, "Name a data file, or give --spec with the data in it.")
         if "penalty" not in request:

@@ -13,12 +13,15 @@ Json = dict[str, Any]
 
 Url = Annotated[
     str | None,
-    typer.Option("--url", metavar="URL", help="A service to do the work. Its key is read from REGFIT_API_KEY."),
+    typer.Option("--url", metavar="URL", help="A service to do the work, in place of this process."),
 ]
 Key = Annotated[
     str | None,
     typer.Option(
-        "--key", metavar="KEY", envvar="REGFIT_API_KEY", help="Prefer the variable: other users can see a command line."
+        "--key",
+        metavar="KEY",
+        envvar="REGFIT_API_KEY",
+        help="The service's key. Prefer the variable: others can see a command line.",
     ),
 ]
 Reading = Annotated[
@@ -47,7 +50,7 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None
     """Before the work, so that none of it is lost for want of a folder, and no input is written over."""
     taken = [path for path in inputs if path and path.exists()]
     for path in filter(None, outputs):
-        if any(path.samefile(other) if path.exists() and other.exists() else _same(path, other) for other in taken):
+        if any(_same(path, other) for other in taken):
             raise CommandError(Code.BAD_INPUT, f"{path} is named twice, and would be written over.")
         if not (os.access(path, os.W_OK) or (path.parent.is_dir() and os.access(path.parent, os.W_OK))):
             raise CommandError(Code.BAD_INPUT, f"{path} cannot be written: its folder is missing or read-only.")
@@ -55,4 +58,4 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None
 
 
 def _same(path: Path, other: Path) -> bool:
-    return path.resolve() == other.resolve()
+    return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()

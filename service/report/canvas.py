@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import matplotlib as mpl
@@ -65,8 +66,10 @@ def canvas(x_label: str, y_label: str, *, wide: bool = False, height: float = 3.
     return figure, figure.add_subplot(xlabel=x_label, ylabel=y_label)
 
 
-def label(name: str) -> str:
-    return shortened(printable(name), _LONGEST_LABEL)
+def labels(names: Iterable[str]) -> list[str]:
+    """Those that shortening makes alike are numbered by their place."""
+    short = [shortened(printable(name), _LONGEST_LABEL) for name in names]
+    return [text if short.count(text) == 1 else f"{text} #{place}" for place, text in enumerate(short, 1)]
 
 
 def array(numbers: Numbers | list[Numbers]) -> Vector:

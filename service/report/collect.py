@@ -8,13 +8,13 @@ from service.fitting.families.linear import Linear
 from service.fitting.families.ordered import Ordered
 from service.report import summary
 from service.report.effects import Effects
-from service.report.figures import Curve, Figures, History, Image, Line, Path, Predictions, Signal
+from service.report.figures import Curve, Figures, History, Image, Line, Numbers, Path, Predictions, Signal
 from service.report.text import shortened
 from service.report.thinning import evenly, extremes, largest, shrunk
 from service.schemas.result import FitResult
 from service.work.context import Context
 from service.work.fit import run
-from solvers.arrays import Matrix, Vector
+from solvers.arrays import Indices, Mask, Matrix, Vector
 from solvers.fit import Fit
 from solvers.selection.metrics import ranking
 
@@ -59,7 +59,8 @@ def _figures(family: Linear, fit: Fit, result: FitResult) -> Figures:
         figures.heat_map = effects.heat_map("tasks" if result.task_names else "classes")
     figures.path = _path(fit, result, family.metric, effects)
     is_signal = isinstance(family, Ordered) and result.feature_names is None
-    if not is_signal:
+    # The rows of a Parquet folder are never held.
+    if not is_signal and family.spec.data.parquet_folder is None:
         figures.predictions = _predictions(family, fit, outputs)
     if isinstance(family, Ordered) and result.coefficients:
         before, after = _observed(family) if is_signal else None, np.array(result.coefficients)
@@ -110,7 +111,7 @@ def _predictions(family: Linear, fit: Fit, outputs: list[str]) -> Predictions:
     return Predictions(held_out=held_out, scatter=scatter, total=y.size)
 
 
-def _roc(positive: Any, scores: Matrix, weights: Vector, names: list[str], held_out: bool) -> Predictions:
+def _roc(positive: Mask, scores: Matrix, weights: Vector, names: list[str], held_out: bool) -> Predictions:
     """Of the commonest classes, each against the rest."""
     predictions = Predictions(held_out=held_out, total=len(positive))
     for output in np.sort(largest(positive.sum(axis=1) * ~positive.all(axis=1), _MOST_CURVES)):
@@ -131,7 +132,7 @@ def _observed(family: Linear) -> Vector:
 
 
 def _signal(before: Vector | None, after: Vector, weights: Vector, change_points: list[int]) -> Signal:
-    def line(values: Vector, positions: Any) -> Line:
+    def line(values: Vector, positions: Indices) -> Line:
         shown = positions[extremes(values[positions], _MOST_POINTS)]
         return Line(name="", x=shown.tolist(), y=values[shown].tolist())
 
@@ -162,8 +163,8 @@ def _history(result: FitResult, metric: str) -> History | None:
         return None
     best = min(max((result.best_epoch or 1) - 1, 0), len(result.history) - 1)
     shown = [result.history[at] for at in evenly(len(result.history), _MOST_STEPS, best)]
-    epochs: Any = [epoch.epoch for epoch in shown]
-    errors = [Line(name="rows that train", x=epochs, y=[epoch.train_error for epoch in shown])]
+    epochs: Numbers = [epoch.epoch for epoch in shown]
+    errors = [Line(name="training rows", x=epochs, y=[epoch.train_error for epoch in shown])]
     if shown[0].validation_error is not None:
-        errors.append(Line(name="rows that stop", x=epochs, y=[epoch.validation_error for epoch in shown]))
+        errors.append(Line(name="early-stopping rows", x=epochs, y=[epoch.validation_error for epoch in shown]))
     return History(metric=summary.error_name(metric), errors=errors, best_epoch=result.best_epoch)

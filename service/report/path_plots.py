@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from service.report.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, array, canvas, label
+from service.report.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, array, canvas, labels
 from service.report.figures import Curve, Line, Path
 from service.report.text import number
 from solvers.arrays import Vector
@@ -52,7 +52,9 @@ def _effects(path: Path) -> Plot:
     for curve in others:
         axes.plot(x, array(curve.values), color=GREY, linewidth=0.6)
     lines = [axes.plot(x, array(curve.values), color=colour)[0] for curve, colour in zip(named, COLOURS, strict=False)]
-    figure.legend(lines, [label(curve.name) for curve in named], loc="outside right upper", handlelength=1)
+    names = labels(curve.name for curve in named)
+    columns = max(count for count in (2, 4, 8) if count == 2 or count * (max(map(len, names)) + 4) <= 64)
+    figure.legend(lines, names, loc="outside upper right", ncols=columns, handlelength=1, columnspacing=1.2)
     caption = f"The dashed line is the chosen {path.axis}."
     if path.entered > len(path.effects):
         caption += f" Shown are the {len(path.effects)} largest of the {path.entered:,} that are ever non-zero."
@@ -79,9 +81,9 @@ def _positions(path: Path, axes: Axes) -> Vector:
         _in_powers(axes.xaxis)
         if len(powers) < len(x):
             # Zero has no logarithm, so it stands a little apart, after the smallest.
-            ends = (powers.min(), powers.max()) if len(powers) else (0.0, 0.0)
-            zero = ends[0] - max((ends[1] - ends[0]) / 6, 0.1)
-            ticks = np.unique(np.linspace(*ends, 4)) if len(powers) else []
+            low, high = (powers.min(), powers.max()) if len(powers) else (0.0, 0.0)
+            zero = low - max((high - low) / 6, 0.1)
+            ticks = np.unique(np.linspace(low, high, min(len(powers), 4)))
             axes.set_xticks([zero, *ticks], ["0", *map(_power, ticks)])
             powers = np.append(powers, [zero] * (len(x) - len(powers)))
         x = powers

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from service.report.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, array, canvas, label
+from service.report.canvas import BLUE, COLOURS, GREY, ORANGE, Plot, array, canvas, labels
 from service.report.figures import Coefficients, Figures, HeatMap, History, Image, Line, Predictions, Signal
 from service.report.path_plots import path_plots
 
@@ -37,7 +37,7 @@ def _coefficients(coefficients: Coefficients) -> Plot:
     shown = coefficients.largest
     effects, places = array([entry.effect for entry in shown]), np.arange(len(shown))
     axes.barh(places, effects, color=[BLUE if effect > 0 else ORANGE for effect in effects])
-    axes.set_yticks(places, [label(entry.name) for entry in shown], fontsize=8)
+    axes.set_yticks(places, labels(entry.name for entry in shown), fontsize=8)
     axes.set_ylim(max(len(shown), 5) - 0.4, -0.6)
     axes.axvline(0, color=GREY, linewidth=0.6)
     some = f" Shown are {len(shown)} of the {coefficients.nonzero:,} that are not zero."
@@ -64,7 +64,8 @@ def _roc(predictions: Predictions) -> Plot:
     curves = predictions.roc
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     lines = [axes.plot(array(c.x), array(c.y), color=colour)[0] for c, colour in zip(curves, COLOURS, strict=False)]
-    names = [f"{label(curve.name)} (AUC {area:.3f})" for curve, area in zip(curves, predictions.areas, strict=True)]
+    classes = labels(curve.name for curve in curves)
+    names = [f"{name} (AUC {area:.3f})" for name, area in zip(classes, predictions.areas, strict=True)]
     axes.legend(lines, names, loc="lower right", frameon=True, edgecolor="none")
     some = (
         f" Shown are the {len(curves)} commonest of {predictions.total:,}." if len(curves) < predictions.total else ""
@@ -85,17 +86,21 @@ def _history(history: History) -> Plot:
 
 
 def _heat_map(heat: HeatMap) -> Plot:
-    features = [label(name) for name in heat.features]
-    height = 0.9 + 0.2 * max(len(heat.outputs), 6) + 0.07 * max(map(len, features))
+    features = labels(heat.features)
+    longest = max(map(len, features))
+    crowded = (longest + 1) * len(features) > 80
+    height = 0.9 + 0.2 * max(len(heat.outputs), 6) + 0.07 * longest * crowded
     figure, axes = canvas("", "", wide=True, height=height)
     effects = array(heat.effects)
     reach = np.nanmax(np.abs(effects), initial=0) or 1
     cells = axes.imshow(effects, cmap="RdBu", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
-    axes.set_xticks(range(len(features)), features, rotation=60, ha="right", rotation_mode="anchor", fontsize=8)
-    axes.set_yticks(range(len(heat.outputs)), [label(name) for name in heat.outputs], fontsize=8)
+    axes.set_xticks(range(len(features)), features, fontsize=8)
+    if crowded:
+        axes.tick_params("x", labelrotation=60, labelrotation_mode="xtick")
+    axes.set_yticks(range(len(heat.outputs)), labels(heat.outputs), fontsize=8)
     figure.colorbar(cells, label="effect", pad=0.015)
     caption = (
-        f"The largest effects: {len(heat.outputs)} of {heat.output_count:,} {heat.kind}, "
+        f"Shown, by their largest effects, are {len(heat.outputs)} of {heat.output_count:,} {heat.kind}, "
         f"and {len(features)} of {heat.feature_count:,} features."
     )
     return Plot(f"Heat map of the {heat.kind}", caption, figure, wide=True)
@@ -108,7 +113,7 @@ def _signal(signal: Signal) -> Plot:
     if before:
         style = "-" if thinned else "."
         axes.plot(array(before.x), array(before.y), style, color=GREY, markersize=4, linewidth=0.8, label="before")
-    stepped = "steps-mid" if signal.change_points and not thinned else "default"
+    stepped = "steps-mid" if not thinned and (signal.change_points or not before) else "default"
     axes.plot(array(after.x), array(after.y), color=BLUE, drawstyle=stepped, label="after")
     for position in signal.change_points:
         axes.axvline(position - 0.5, color=ORANGE, linestyle="--", linewidth=0.8, zorder=1)
