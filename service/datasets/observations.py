@@ -50,6 +50,8 @@ class Observations:
     ids: list[str] | None = None
     # Each row's number in the caller's table, where some were left out.
     source_rows: NDArray[np.int64] | None = None
+    # For training on a table: how many rows it has, with those that were left out.
+    table_rows: int | None = None
     # In place of `y`: a column for each of `target_names`.
     y_matrix: NDArray[np.float64] | None = None
     target_names: list[str] | None = None

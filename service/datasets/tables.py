@@ -45,6 +45,7 @@ def train_on_table(table: Table, data: Data, needs: Needs, context: Context) -> 
     encoding = table_encoding([feature.encoding for feature in features], roles, targets, has_labels)
     notices += feature_notices(features)
     observations = Observations(x, encoding.feature_names, encoding.level_features, source_rows=rows, notices=notices)
+    observations.table_rows = table.rows
     _read_roles(observations, roles, targets, labelled, encoding, "data")
     if needs.keep_unlabelled:
         every_row = np.arange(table.rows)
@@ -72,7 +73,9 @@ def match_table(
     notices: list[Notice] = []
     source = _source_field(data, field)
     roles = _matching_roles(table, data, encoding, field, with_target)
-    targets = find_targets(table, data.targets or encoding.targets, f"{field}.targets") if with_target else []
+    # The model's own targets match by name. Only other names are taken in the order given.
+    names = encoding.targets if sorted(data.targets or []) in ([], sorted(encoding.targets or [])) else data.targets
+    targets = find_targets(table, names, f"{field}.targets") if with_target else []
     if with_target and (len(targets) != len(encoding.targets or []) or (targets and "target" in roles)):
         message = f"The model has {len(encoding.targets or [])} columns of targets, and these rows must match."
         raise ProblemError(f"{field}.targets", message)

@@ -75,8 +75,7 @@ def _ids(options: ValidationOptions, name: str, observations: Observations) -> I
         refuse(options, [name], "the table has a column for it", "validation.")
     kept = observations.source_rows
     # Rows with no target were left out, and their ids go with them.
-    if len(listed) != observations.x.shape[0] if kept is None else len(listed) <= kept[-1]:
-        count = observations.x.shape[0] if kept is None else "table's"
+    if len(listed) != (count := observations.table_rows or observations.x.shape[0]):
         raise ProblemError(f"validation.{name}", f"Give one id for each of the {count} rows, not {len(listed)}.")
     ids = np.array(listed, np.int64)
     return ids if kept is None else ids[kept]

@@ -34,7 +34,9 @@ class Certificate:
     drift: float = 0.0
 
     def meets(self, tolerance: float, sample: Sample) -> bool:
-        return self.gap <= tolerance * (sample.null_excess or self.objective - sample.least_loss)
+        # Where the null model is perfect its excess is 0, and a gap that is the square of rounding must still pass.
+        rounding = 1e-28 * abs(sample.least_loss)
+        return self.gap <= max(tolerance * (sample.null_excess or self.objective - sample.least_loss), rounding)
 
     def solution(self, tolerance: float, sample: Sample) -> Solution:
         gap = self.gap if np.isfinite(self.gap) else None
