@@ -25,7 +25,8 @@ from service.settings import Settings
 # How long a worker that was found taken, or lost, is left alone.
 _ASIDE_SECONDS = 0.1
 # A worker that is stuck too fast to exit by itself is restarted after this.
-_STOP_SECONDS = 5
+_STOP_SECONDS = 4
+_RESTART_SECONDS = 3
 
 
 class DaskEngine:
@@ -132,4 +133,4 @@ async def _stop(booking: Booking) -> None:
             await booking.stop()
     except TimeoutError:
         with suppress(Exception):
-            await booking.client.restart_workers([booking.address], timeout=_STOP_SECONDS)
+            await booking.client.restart_workers([booking.address], timeout=_RESTART_SECONDS)

@@ -1,13 +1,16 @@
 """Sharing a task's items with idle Dask workers. Whatever they fail to do is done at home."""
 
 import asyncio
+import io
 import logging
 import time
+from _thread import LockType
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from threading import Event
+from threading import Event, Lock
 from typing import Any, Generic
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
@@ -29,12 +32,25 @@ _RESEND_PATIENCE = 10
 _logger = logging.getLogger("distributed.worker")
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Locks, and caches that are keyed by this process's objects, start afresh in another."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, LockType):
+            return Lock, ()
+        if isinstance(value, WeakKeyDictionary):
+            return WeakKeyDictionary, ()
+        return super().reducer_override(value)
+
+
 class Parcel:
     """A pickled function, whose arrays travel without a copy being made."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         buffers: list[Any] = []
-        self._pickle = cloudpickle.dumps(function, 5, buffers.append)
+        file = io.BytesIO()
+        _Pickler(file, 5, buffers.append).dump(function)
+        self._pickle = file.getvalue()
         self._arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
         self._function: Callable[[Any], Any] | None = None
         self.size = len(self._pickle) + sum(array.size for array in self._arrays)
