@@ -54,17 +54,16 @@ class Concentration(Subproblem):
     def search(self, strength: float, start: Iterate, count: int, random: np.random.Generator) -> Iterate:
         """The best of `start` and of about `count` fresh starts. All get two steps, and the best tenth go on."""
         origin = self._trial(strength, self._penalty.start(1, len(self._level))[0])
-        best = [self._trial(strength, self._point(start))]
+        best, room = [self._trial(strength, self._point(start))], 2 + count // 10
         for rows in self._starts(count, random):
             weights = np.zeros(len(self._weights))
             weights[rows] = self._sample.weights[rows] / self._sample.weights[rows].sum()
             trial = origin._replace(weights=weights)
             for _ in range(3):
                 trial = self._step(strength, trial, 1e-2)
-            if not any(
-                np.array_equal(trial.weights, other.weights) and other.objective <= trial.objective for other in best
-            ):
-                best = sorted([*best, trial], key=lambda each: each.objective)[: 2 + count // 10]
+            better = [other.weights for other in best if other.objective <= trial.objective]
+            if len(better) < room and not (better and (np.array(better) == trial.weights).all(axis=1).any()):
+                best = [*best[: len(better)], trial, *best[len(better) :]][:room]
         finalists = (self._concentrate(strength, trial, 1e-6) for trial in best)
         return self._iterate(min(finalists, key=lambda each: each.objective))
 

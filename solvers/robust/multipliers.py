@@ -11,6 +11,7 @@ import numpy as np
 from solvers.algorithms.base import Algorithm
 from solvers.algorithms.certificate import Certificate
 from solvers.algorithms.restricted import PATH_PRECISION
+from solvers.algorithms.working_set import WorkingSet
 from solvers.arrays import Vector, blocks
 from solvers.losses.bounded_slope import Absolute, BoundedSlope, weighted_quantile
 from solvers.path import Solution, Stretch
@@ -23,7 +24,7 @@ from solvers.robust.subproblem import SlopeSubproblem
 from solvers.sample import Sample
 from solvers.selection.grid import geometric_grid
 
-# Pivots are quicker than Newton steps where a model can have this many features, unless the data is far from square.
+# Where a model can have this many features, it pays to avoid Newton steps.
 _MANY_FEATURES, _MOST_PIVOTED = 250, 4000
 
 
@@ -41,6 +42,9 @@ class Multipliers(Algorithm):
 
     def path(self, sample: Sample, lambdas: Vector, effort: Effort) -> Iterator[Stretch]:
         solver = _Solver(sample, cast(ElasticNet, sample.penalty), effort)
+        if solver.suits_coordinate_descent():
+            yield from WorkingSet().path(sample, lambdas, effort)
+            return
         iterate, pivoted = solver.start(), solver.pivoted(lambdas)
         for batch in blocks(len(lambdas), min(25, 2**20 // len(iterate.u))):
             iterates = []
@@ -85,6 +89,13 @@ class _Solver(Screening):
             return super().solve(strength, start, precision)
         # The null model is perfect, which leaves no room even for rounding.
         return replace(start, slopes=np.zeros(len(start.slopes)))
+
+    def suits_coordinate_descent(self) -> bool:
+        """A Huber loss that is mostly round, and many sparse features, of which the L1 term leaves most out."""
+        loss, design = cast(BoundedSlope, self.sample.loss), self.sample.design
+        delta = loss.softness * float(np.max(loss.slope_range(self.sample.y[0])[1]))
+        large = design.sparse and design.feature_count >= _MANY_FEATURES
+        return large and delta >= 0.3 * self.unit and bool((self.penalty.l1 > 0.05 * self.penalty.l2).all())
 
     def pivoted(self, lambdas: Vector) -> Iterator[Iterate]:
         """Solutions for the first lambdas, if the simplex method suits the problem."""

@@ -62,6 +62,8 @@ class SparseSystem(System):
     def __init__(self, x: Any) -> None:
         super().__init__(x)
         self._transposed = x.T
+        # Where conjugate gradients have failed they will fail again, so some steps go straight to a factorisation.
+        self._direct_steps = 0
 
     def correlate(self, values: Vector) -> Vector:
         return np.asarray(self._transposed @ values)
@@ -78,13 +80,15 @@ class SparseSystem(System):
         side, transposed = min(band.shape), band.T
         direct = side <= _LARGEST_SPARSE_FACTOR
         rounds = side**3 // (100 * band.nnz + 10**6) if direct else 500
-        if rounds > 20 or not direct:
+        self._direct_steps -= 1
+        if (rounds > 20 and self._direct_steps < 0) or not direct:
             shape, diagonal = (len(pull), len(pull)), 1 + np.bincount(band.indices, band.data**2, len(pull))
             hessian = LinearOperator(shape, lambda step: step + transposed @ (band @ step), dtype=float)
             scaling = LinearOperator(shape, lambda step: step / diagonal, dtype=float)
             step, failed = cg(hessian, pull, rtol=1e-2, maxiter=rounds, M=scaling, callback=lambda _: checkpoint())
             if not (failed and direct):
                 return np.asarray(step)
+            self._direct_steps = 20
         by_rows = side < len(pull)
         columns = band if by_rows else transposed.tocsr()
         gram = weighted_gram(columns, np.ones(columns.shape[1]))

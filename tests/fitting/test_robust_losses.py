@@ -211,3 +211,25 @@ def test_a_huge_huber_delta_is_least_squares():
     data, options = sample(), {"penalty": "lasso", "lambda_": 0.1}
     result = solve(data, loss="huber", huber_delta=1e100, **options)
     assert_allclose(result["coefficients"], solve(data, **options)["coefficients"], atol=1e-8)
+
+
+def test_a_huber_path_on_many_sparse_features_is_optimal():
+    data = sample(60, 260, density=0.1)
+    options = {"loss": "huber", "huber_delta": float(np.std(data["y"])), "penalty": "lasso"}
+    result = solve(as_sparse(data), solver={}, path_length=10, return_path=True, **options)
+    assert result["diagnostics"]["converged"]
+    reference = Reference(data, lambda_=result["path"][5]["lambda"], **options)
+    assert reference.value_at(*list(path_models(result))[5]) == pytest.approx(reference.optimum(), rel=1e-6)
+
+
+@pytest.mark.parametrize(("loss", "penalty"), [("hinge", "ridge"), ("huber", "lasso"), ("trimmed", "lasso")])
+def test_a_full_column_among_many_sparse_ones_is_fitted_as_if_dense(loss, penalty):
+    """Taking out its level leaves the entries of every column out of order."""
+    data = sample(200, 1400, "hinge" if loss == "hinge" else "squared", density=0.02)
+    data = with_column(data, np.random.default_rng(0).normal(5, 1, 200))
+    options = {"loss": loss, "penalty": penalty, "lambdas": [0.1, 0.03], "solver": {}, "return_path": True}
+    options |= {"trim": 0.001} if loss == "trimmed" else {}
+    sparse, dense = solve(as_sparse(data), **options), solve(data, **options)
+    assert sparse["diagnostics"]["converged"]
+    assert_allclose(next(path_models(sparse))[1], next(path_models(dense))[1], atol=0.02)
+    assert sparse["diagnostics"]["objective"] == pytest.approx(dense["diagnostics"]["objective"], rel=1e-6)
