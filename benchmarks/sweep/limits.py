@@ -18,7 +18,7 @@ from solvers.methods.base import LARGEST_SQUARE
 COLUMNS = ("Limit", "Status", "Time", "Message")
 _HEADROOM = GIBIBYTE
 # These take too long to reach at their defaults.
-_LOWERED = {"max_decompressed_bytes": 64 * MEBIBYTE, "max_run_seconds": 3}
+_LOWERED = {"max_decompressed_bytes": 64 * MEBIBYTE, "max_run_seconds": 10}
 
 
 class _Excess(NamedTuple):
@@ -57,8 +57,8 @@ def _excesses(limits: Limits) -> Iterator[_Excess]:
     folds = {"folds": limits.max_fits // limits.max_path_length}
     yield _Excess("REGFIT_MAX_FITS", _fit(folds["folds"], 2, validation=folds, path_length=limits.max_path_length))
     yield _Excess("REGFIT_MAX_REPLY_BYTES", _fit(20, limits.max_reply_bytes // 48 + 1))
-    side = isqrt(limits.max_memory_bytes // 80) + 1
-    yield _Excess("REGFIT_MAX_MEMORY_BYTES", _fit(side, side, penalty="none"))
+    side = isqrt(limits.max_memory_bytes // 48) + 1
+    yield _Excess("REGFIT_MAX_MEMORY_BYTES", _fit(side, side, penalty="total_variation"))
     for penalty in ("tikhonov", "fused_lasso", "potts"):
         yield _Excess(f"{LARGEST_SQUARE:,}", _fit(20, LARGEST_SQUARE + 1, penalty=penalty))
     slow = correlated(1000, 100)

@@ -85,5 +85,5 @@ def _target(y: np.ndarray, loss: str) -> np.ndarray:
         cuts = np.quantile(y, np.linspace(0, 1, _CLASS_COUNTS[loss] + 1)[1:-1])
         return np.digitize(y, cuts, right=True).astype(float)
     if loss == "poisson" and y.min() < 0:
-        return np.round(np.exp(np.clip((y - y.mean()) / y.std(), -4, 4)))
+        return np.asarray(np.exp(np.clip((y - y.mean()) / y.std(), -4, 4)).round())
     return y
