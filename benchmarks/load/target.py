@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,7 @@ class Target:
         eventually(lambda: has_ended(worker))
         gone = time.monotonic()
         eventually(lambda: worker not in self.server.workers())
-        self._await_warmth()
+        _patiently(lambda: self.server.metric("warm_workers") == self._warm_count)
         self.kills.append(Kill(False, sent, gone, time.monotonic()))
 
     def kill_server(self) -> None:
@@ -104,12 +105,10 @@ class Target:
         server = Server(self._folder, wait_until_ready=False, workers="", api_keys=keys, max_job_attempts=1000)
         self.server = self._running.enter_context(server)
         self.listening.set()
-        eventually(lambda: server.client.get("/readyz").is_success, _START_SECONDS)
-        self._worker_count = len(server.workers())
+        _patiently(lambda: server.client.get("/readyz").is_success)
+        self._warm_count = server.metric("warm_workers")
 
-    def _await_warmth(self) -> None:
-        def is_warm() -> bool:
-            time.sleep(0.1)
-            return self.server.metric("warm_workers") == self._worker_count
 
-        eventually(is_warm, _START_SECONDS)
+def _patiently(condition: Callable[[], bool]) -> None:
+    """Asks seldom, so that the asking is no load of its own."""
+    eventually(lambda: time.sleep(0.1) or condition(), _START_SECONDS)

@@ -23,7 +23,7 @@ class Submitted:
 
 
 class SmallFits:
-    """A ridge fit on 100 x 10, whose answer has a closed form."""
+    """A ridge fit on 100 x 10 with the default cross-validation. Its coefficients have a closed form."""
 
     def __init__(self) -> None:
         x, y = _regression(100, 10)
