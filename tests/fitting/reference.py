@@ -63,6 +63,7 @@ class Reference:
             self.constraints += [v @ residuals == 0] if has_intercept else []
         elif self.penalty == "basis_pursuit":
             noise = self.options.get("noise", 0)
+            residuals = cp.multiply(np.sqrt(v * np.count_nonzero(v)), residuals)
             self.constraints.append(cp.norm2(residuals) <= noise if noise else residuals == 0)
         else:
             penalty = 0 if self.penalty == "none" else self.options["lambda_"] * self._penalty()

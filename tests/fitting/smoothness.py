@@ -32,7 +32,7 @@ class Neighbours(Reference):
         if self.penalty == "tikhonov":
             given = options["tikhonov"]
             differences = np.diff(np.eye(u.shape[1]), given.get("order", 0), axis=0)
-            return cp.sum_squares(given.get("operator", differences) @ u[0])
+            return cp.sum_squares(given.get("operator", differences) @ u.T)
         if shape := options.get("signal", {}).get("shape"):
             pixels = np.eye(u.shape[1]).reshape(*shape, -1)
             slopes = [np.diff(pixels, axis=axis, append=pixels.take([-1], axis)) for axis in (0, 1)]
