@@ -79,7 +79,7 @@ class Booking(Line):
                 task.cancel()
             await asyncio.gather(working, listening, return_exceptions=True)
 
-    async def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    async def submit(self, function: Callable[..., T], *arguments: Any) -> T:
         """Runs `function(key, *arguments)` on the worker, as an ordinary Dask task."""
         name = f"regfit_{function.__name__}-{uuid.uuid4().hex}"
         try:
@@ -87,9 +87,10 @@ class Booking(Line):
         except Exception as error:
             raise LostError from error
         try:
-            return await self.unless_lost(future.result)
+            outcome: T = await self.unless_lost(future.result)
         finally:
             future.release()
+        return outcome
 
     async def stop(self) -> None:
         with suppress(LostError):
