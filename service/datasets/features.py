@@ -123,7 +123,8 @@ def build_matrix(
     features: list[Feature], field: str, context: Context, *, allow_sparse: bool
 ) -> NDArray[np.float64] | csr_array:
     rows = len(features[0].values)
-    placed, width = _placed(features)
+    starts = np.cumsum([0, *(feature.encoding.width for feature in features)]).tolist()
+    width = starts.pop()
     entries = sum(rows + feature.unseen * feature.encoding.width for feature in features)
     is_sparse = allow_sparse and width >= _SPARSE_WIDTH and entries <= _SPARSE_DENSITY * rows * width
     widest = max((feature.encoding for feature in features), key=lambda encoding: encoding.width)
@@ -133,22 +134,15 @@ def build_matrix(
     context.monitor.checkpoint()
     if not width:
         raise ProblemError(field, "The table has no features: each text column has just one level.")
-    return _sparse(placed, rows, width) if is_sparse else dense_matrix(features)
-
-
-def _placed(features: list[Feature]) -> tuple[list[tuple[int, Feature]], int]:
-    """Each with its first position in the matrix, and the matrix's width."""
-    starts = np.cumsum([0, *(feature.encoding.width for feature in features)]).tolist()
-    width = starts.pop()
-    return list(zip(starts, features, strict=True)), width
+    placed = list(zip(starts, features, strict=True))
+    return _sparse(placed, rows, width) if is_sparse else _dense(placed, rows, width)
 
 
 def _level_shares(encoding: ColumnEncoding) -> NDArray[np.float64]:
     return np.array(encoding.counts[encoding.drops_first :], np.float64) / float(sum(encoding.counts))
 
 
-def dense_matrix(features: list[Feature]) -> NDArray[np.float64]:
-    (placed, width), rows = _placed(features), len(features[0].values)
+def _dense(placed: list[tuple[int, Feature]], rows: int, width: int) -> NDArray[np.float64]:
     x = np.zeros((rows, width))
     if numbers := {start: feature.values for start, feature in placed if feature.encoding.levels is None}:
         # Columns become rows a block at a time, which stays in the cache.

@@ -30,7 +30,9 @@ from solvers.streaming.summary import Streamed, Summary, total_of
 
 NO_ROWS, NO_ETA = np.empty(0, np.int64), np.empty((1, 0))
 # How many lambdas share a Hessian, and the largest ratio among them. A fold starts from the whole path, so close by.
-_FROM_AFAR, _FROM_NEARBY = (5, 1.5), (25, 10.0)
+_FROM_AFAR, _FROM_NEARBY = (5, 1.5), (10, 2.5)
+# A validation error is of first order in a model's error, and a shared Hessian leaves a share of the last step.
+_FOLD_PRECISION = PATH_PRECISION / 100
 _INTERCEPT_STEPS = 60
 
 
@@ -90,7 +92,8 @@ class ByPasses:
 
     def _together(self, tasks: list[Callable[[Ask], Any]]) -> list[Any]:
         def one_pass(questions: list[Question]) -> list[Answer]:
-            return add_up(self._data.sweep(partial(answer_all, self._loss, self._data.origin, questions)))
+            work = partial(answer_all, self._loss, self._data.origin, questions)
+            return add_up(self._data.sweep(work, sum(question.answer_bytes() for question in questions)))
 
         return in_lockstep(tasks, one_pass, self._data.most_questions)
 
@@ -128,7 +131,8 @@ class ByPasses:
             models[0, -1] += np.sign(step) * np.log1p(abs(step))
             if abs(step) < 1e-6:
                 break
-        return models[0, -1], excess[int(not self._problem.fit_intercept)] / summary.weight, least / summary.weight
+        null_excess = excess[int(not self._problem.fit_intercept)]
+        return models[0, -1], null_excess / summary.weight, float(least) / summary.weight
 
     def _start(self, constant: float, ask: Ask) -> tuple[Matrix, Vector]:
         """The solution for an infinite lambda, and the grid."""
@@ -182,7 +186,7 @@ class ByPasses:
         """One split's models for these lambdas, and scored sets × their errors."""
         weight, effort = self._summary_without(split.excluded).weight, Effort(self._plan.max_iterations)
         solver = OnStream(sample, split.excluded, weight, cast(ConvexPenalty, sample.penalty), effort, ask)
-        models = solver.stretch(solver.improve(lambdas, solver.points(starts), PATH_PRECISION))
+        models = solver.stretch(solver.improve(lambdas, solver.points(starts), _FOLD_PRECISION))
         return models, np.vstack([self._errors(models, parts, (self._plan.metric,), ask) for parts in split.scored])
 
     def _finish(self, strength: float, model: Stretch, ask: Ask) -> tuple[Solution, float | None, float]:

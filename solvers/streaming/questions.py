@@ -23,7 +23,7 @@ Answer = tuple[Floats, ...]
 
 @dataclass(frozen=True)
 class Block:
-    # With a last column of ones.
+    # Features × rows, with a last feature of ones.
     x: Matrix
     y: Matrix
     weights: Vector
@@ -34,16 +34,21 @@ class Block:
     def within(self, parts: Parts) -> "Block":
         rows = np.flatnonzero(np.isin(self.parts, parts))
         offset = None if self.offset is None else self.offset[rows]
-        return Block(self.x[rows], self.y[:, rows], self.weights[rows], offset, self.parts[rows], self.floor[rows])
+        x, y = self.x[:, rows], self.y[:, rows]
+        return Block(x, y, self.weights[rows], offset, self.parts[rows], self.floor[rows])
 
     def eta(self, models: Matrix) -> Floats:
-        eta = models @ self.x.T
+        eta = models @ self.x
         if self.offset is not None:
             eta += self.offset
         return np.asarray(eta[:, None])
 
 
 class Question(ABC):
+    def answer_bytes(self) -> int:
+        """Roughly. Most answers are a few numbers."""
+        return 1000
+
     @abstractmethod
     def answer(self, loss: SmoothLoss, block: Block) -> Answer: ...
 
@@ -56,16 +61,20 @@ class Slopes(Question):
     excluded: Parts
     curved: int
 
+    def answer_bytes(self) -> int:
+        count, width = self.models.shape
+        return int(8 * (count * (width + 1) + width**2))
+
     def answer(self, loss: SmoothLoss, block: Block) -> Answer:
         weights = block.weights
         for part in self.excluded:
             weights = weights * (block.parts != part)
         eta = block.eta(self.models)
-        scaled = block.x * np.sqrt(loss.curvature(block.y, eta[self.curved]).diagonal * weights).T
+        scaled = block.x * np.sqrt(loss.curvature(block.y, eta[self.curved]).diagonal * weights)
         values, slopes = loss.value_and_slope(block.y, eta)
         values -= block.floor
         slopes *= weights
-        return values @ weights, slopes[:, 0] @ block.x, scaled.T @ scaled, np.array(block.floor @ weights)
+        return values @ weights, slopes[:, 0] @ block.x.T, scaled @ scaled.T, np.array(block.floor @ weights)
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,7 @@ class Gaps(Question):
     multiples: tuple[float, ...]
 
     def answer(self, loss: SmoothLoss, block: Block) -> Answer:
-        eta, change = block.eta(self.model[None])[0], block.x @ self.step
+        eta, change = block.eta(self.model[None])[0], self.step @ block.x
         dual = loss.slope(block.y, eta) + loss.curvature(block.y, eta).times(change[None])
         gaps = [loss.dual_gap(block.y, eta, multiple * dual) @ block.weights for multiple in self.multiples]
         return np.array(gaps), np.array(np.count_nonzero(np.abs(change) > 0.5))
@@ -128,7 +137,8 @@ def _answers(loss: SmoothLoss, questions: Sequence[Question], block: Block) -> l
 def _blocks(loss: SmoothLoss, origin: Vector, batches: Iterator[Batch]) -> Iterator[Block]:
     for batch in batches:
         for rows in blocks(len(batch.y), max(1024, _CELLS_IN_CACHE // max(len(origin), 32))):
-            x, y = np.ones((rows.stop - rows.start, len(origin) + 1)), batch.y[None, rows]
-            np.subtract(batch.x[rows], origin, out=x[:, :-1])
+            y = batch.y[None, rows]
+            x = np.array([*(column[rows] for column in batch.columns), np.ones(y.size)])
+            x[:-1] -= origin[:, None]
             offset = None if batch.offset is None else batch.offset[rows]
             yield Block(x, y, batch.weights[rows], offset, batch.parts[rows], loss.floor(y))

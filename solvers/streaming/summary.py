@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.arrays import Indices, Matrix, Vector
-from solvers.design.dense import DenseDesign
+from solvers.arrays import Indices, Matrix, SmallIndices, Vector
+from solvers.compiled import in_place_kernel
 from solvers.errors import ProblemError
 from solvers.runtime import checkpoint
-from solvers.streaming.stream import Batch, Sweep
+from solvers.streaming.stream import Batch, FrozenVector, Sweep
 
 # A direction with less than this share of the largest variance is rounding in the sums.
 _NOISE = 1e-13
@@ -84,28 +84,49 @@ class Streamed:
 def summarise(origin: Vector, batches: Iterator[Batch]) -> dict[int, Summary]:
     """One shard's summary of each fold that it has rows of."""
     summaries: dict[int, Summary] = {}
-    for batch in batches:
-        x, target = batch.x, batch.y
-        if batch.offset is not None:
-            x, target = np.column_stack([x, batch.offset]), target - batch.offset
-        design, order = DenseDesign(x), batch.parts.astype(np.uint16).argsort(kind="stable")
-        for part, rows in enumerate(np.split(order, np.bincount(batch.parts).cumsum()[:-1])):
-            if len(rows):
-                # An overflow leaves an infinity, which is reported once the pass is over.
-                with np.errstate(over="ignore", invalid="ignore"):
-                    summary = _summary(design, rows, batch.weights[rows], target[rows], origin)
-                    summaries[part] = summaries[part] + summary if part in summaries else summary
+    space = np.empty(0)
+    # An overflow leaves an infinity, which is reported once the pass is over.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for batch in batches:
+            # Fresh memory for each batch would cost as much as the sums.
+            if len(space) < (size := (len(origin) + 1) * len(batch.y)):
+                space = np.empty(size)
+            for part, summary in _summaries(batch, origin, space[:size].reshape(-1, len(batch.y))):
+                summaries[part] = summaries[part] + summary if part in summaries else summary
     return summaries
 
 
-def _summary(design: DenseDesign, rows: Indices, weights: Vector, target: Vector, origin: Vector) -> Summary:
+def _summaries(batch: Batch, origin: Vector, table: Matrix) -> Iterator[tuple[int, Summary]]:
+    """`table` is room for the columns, with their rows sorted by fold and weighted, and for the weights' roots."""
+    columns = [*batch.columns, *([batch.y] if batch.offset is None else [batch.offset, batch.y - batch.offset])]
+    order, counts = batch.parts.astype(np.uint8).argsort(kind="stable"), np.bincount(batch.parts)
+    parts = np.flatnonzero(counts)
+    ends, weights = counts[parts].cumsum(), batch.weights[order]
+    runs = [slice(end - count, end) for count, end in zip(counts[parts].tolist(), ends.tolist(), strict=True)]
     # About a point of the data, a constant column sums to exactly zero.
-    heaviest = int(weights.argmax())
-    reference = np.append(design.x[rows[heaviest]], target[heaviest])
-    sums = design.gram_sums(rows, weights, reference[:-1], target - reference[-1])
-    weight, totals, upper = float(sums[-1, -1]), sums[:-1, -1], sums[:-1, :-1]
-    scatter = upper + np.triu(upper, 1).T - np.outer(totals / weight, totals)
-    return Summary(len(rows), weight, float(weights.min()), reference - origin + totals / weight, scatter)
+    heaviest = order[[run.start + weights[run].argmax() for run in runs]]
+    references, rows = np.array([column[heaviest] for column in columns]), order.astype(np.uint32)
+    np.sqrt(weights, out=table[-1])
+    for column, reference, target in zip(columns, references, table, strict=False):
+        _gather(column, rows, ends, reference, table[-1], target)
+    for part, run, reference in zip(parts.tolist(), runs, references.T, strict=True):
+        checkpoint()
+        sums = table[:, run] @ table[:, run].T
+        weight, totals = float(sums[-1, -1]), sums[-1, :-1]
+        mean, scatter = reference - origin + totals / weight, sums[:-1, :-1] - np.outer(totals / weight, totals)
+        yield part, Summary(run.stop - run.start, weight, float(weights[run].min()), mean, scatter)
+
+
+@in_place_kernel
+def _gather(
+    column: FrozenVector, order: SmallIndices, ends: Indices, references: Vector, roots: Vector, target: Vector
+) -> None:
+    start = 0
+    for run in range(len(ends)):
+        rows, own_roots, own = order[start : ends[run]], roots[start : ends[run]], target[start : ends[run]]
+        reference, start = references[run], ends[run]
+        for position in range(len(rows)):
+            own[position] = (column[rows[position]] - reference) * own_roots[position]
 
 
 def combine(shards: Iterable[dict[int, Summary]]) -> dict[int, Summary]:

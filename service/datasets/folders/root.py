@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import fsspec
+import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from service.datasets.checks import quoted
@@ -32,7 +33,8 @@ class Root:
         names = folder.removesuffix("/").split("/")
         if any(name in ("", ".", "..") or "\\" in name or not name.isprintable() for name in names):
             raise ProblemError(FIELD, "Give a folder's path below the root, such as `sales/2024`, without `.` or `..`.")
-        files, waiting, seen = [], ["/".join(names)], set()
+        files: list[str] = []
+        waiting, seen = ["/".join(names)], set()
         while waiting:
             checkpoint()
             path = waiting.pop()
@@ -65,8 +67,9 @@ class Root:
             # Opening a pipe would wait for ever.
             if not system.isfile(location):
                 raise FileNotFoundError
-            # Parquet's reader buffers each column itself, and would keep missing a cache that reads ahead.
-            with system.open(location, "rb", cache_type="none") as file:
+            # Arrow's own files save a copy. It buffers each column itself, and would keep missing a store's cache.
+            is_local = isinstance(system, LocalFileSystem)
+            with pa.OSFile(location) if is_local else system.open(location, "rb", cache_type="none") as file:
                 yield file, system.ukey(location)
 
     def _is_folder(self, path: str, entry: dict[str, Any]) -> bool:

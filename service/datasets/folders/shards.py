@@ -115,6 +115,4 @@ def _footers(root: Root, columns: list[str], paths: Sequence[str]) -> list[tuple
 
 def _check_version(piece: Piece, version: str) -> None:
     if version != piece.version:
-        raise ProblemError(
-            FIELD, f"{quoted(piece.path)} changed during the fit. Send the request again."
-        )
+        raise ProblemError(FIELD, f"{quoted(piece.path)} changed during the fit. Send the request again.")

@@ -38,7 +38,7 @@ from solvers.streaming.stream import Batch
 _PROBE_ROWS, _PROBE_CELLS = 10_000, 2**19
 _FEWEST_SHARD_CELLS = 2**23
 # What all the shards of a pass may hand back, and what one reader holds beside that.
-OUTCOME_BYTES, _READER_BYTES = 128 * MEBIBYTE, 160 * MEBIBYTE
+OUTCOME_BYTES, _READER_BYTES = 256 * MEBIBYTE, 160 * MEBIBYTE
 # Of the work that is left, which is the best guess where the number of passes is not known.
 _SHARE_OF_A_PASS = 0.15
 

@@ -56,13 +56,11 @@ class FromFolder(Linear):
         self.check()
         problem, plan = self.prepare()
         decoder, summaries = self.summarised
-        width = len(self.origin) + 1
-        question_bytes = 8 * width * (width + 25)
-        most = int(np.clip(OUTCOME_BYTES // 8 // question_bytes, 1, _MOST_QUESTIONS))
-        asked = min(most, max(self.path_length, self.folds.count * (1 + self.path_length // 16)))
+        # A question's answer is mostly its Hessian, and a pass should have room for eight shards' answers.
+        most = int(np.clip(OUTCOME_BYTES // (8 * 8 * (len(self.origin) + 10) ** 2), 1, _MOST_QUESTIONS))
 
-        def sweep(work: Any) -> list[Any]:
-            return self.folder.sweep(decoder, work, asked * question_bytes)[0]
+        def sweep(work: Any, outcome_bytes: int) -> list[Any]:
+            return self.folder.sweep(decoder, work, outcome_bytes)[0]
 
         return fit_stream(problem, plan, Streamed(sweep, summaries, self.origin, self.level, most))
 
