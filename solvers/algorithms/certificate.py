@@ -43,7 +43,8 @@ class Certificate:
         return Solution(self.model, self.objective, self.eta, self.meets(tolerance, sample), gap)
 
 
-def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
+def certify(sample: Sample, point: Matrix, strength: float, aims: Matrix | None = None) -> Certificate:
+    """Where `aims` is not zero, the Newton step also brings the dual point's gradient to it."""
     loss, penalty = cast(SmoothLoss, sample.loss), cast(ConvexPenalty, sample.penalty)
     u, everything = point[:, :-1], np.arange(sample.design.feature_count)
     unpenalised = (penalty.unpenalised(len(everything)) | (strength == 0)) & ~sample.constant
@@ -57,8 +58,9 @@ def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
     slope, curvature = loss.slope(sample.y, eta), loss.curvature(sample.y, eta)
     lower, upper = penalty.bounds(everything)
     free = unpenalised & (lower < u) & (u < upper)
+    aims = np.zeros(u.shape) if aims is None else aims
     for _ in range(10):
-        change = _newton_change(sample, free, slope, curvature)
+        change = _newton_change(sample, free | (aims != 0), aims, slope, curvature)
         if change is None:
             return Certificate(model, eta, objective, np.inf, sample.correlate(slope * sample.weights))
         drift = np.abs(change if len(change) == 1 else change - change.mean(axis=0)).max()
@@ -83,7 +85,7 @@ def certify(sample: Sample, point: Matrix, strength: float) -> Certificate:
     return Certificate(model, eta, objective, max(gap, 0.0), gradient, float(drift))
 
 
-def _newton_change(sample: Sample, free: Mask, slope: Matrix, curvature: Curvature) -> Matrix | None:
+def _newton_change(sample: Sample, free: Mask, aims: Matrix, slope: Matrix, curvature: Curvature) -> Matrix | None:
     """What a Newton step on the free coefficients and the intercepts does to the predictors."""
     weights, features = sample.weights, np.flatnonzero(free.any(axis=0))
     if not len(features) and curvature.coupling is None:
@@ -92,7 +94,7 @@ def _newton_change(sample: Sample, free: Mask, slope: Matrix, curvature: Curvatu
         )
     columns, _ = sample.columns(features)
     hessian = ColumnHessian(columns, curvature.weighted(weights), sample.problem.fit_intercept)
-    gradients = np.hstack([(slope * weights) @ columns.T, (slope @ weights)[:, None]])[None]
+    gradients = np.hstack([(slope * weights) @ columns.T - aims[:, features], (slope @ weights)[:, None]])[None]
     chosen = free[:, features].ravel()
     step = _solve(hessian, chosen, -hessian.reduce(gradients)[0] * chosen)
     if step is None:

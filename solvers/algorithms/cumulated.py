@@ -11,6 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.algorithms.base import Algorithm
+from solvers.algorithms.certificate import certify
+from solvers.algorithms.points import point_of
 from solvers.arrays import Floats, Vector
 from solvers.design.dense import DenseDesign
 from solvers.moments import Moments
@@ -81,6 +83,14 @@ class Cumulated(Algorithm):
     def finish(self, sample: Sample, strength: float, model: Stretch, tolerance: float, effort: Effort) -> Solution:
         jumped = Jumped(sample, self._with_covariance)
         solution = self._lasso.finish(jumped.sample, strength, jumped.to_jumps(model), tolerance, effort)
+        if not solution.converged and strength:
+            # Columns of very unequal size magnify the rounding in the slopes. The optimum's gradient is known, though.
+            point = point_of(jumped.sample, solution.model)
+            aims = -strength * np.sign(point[:, :-1])
+            aims[:, 0] = 0
+            certificate = certify(jumped.sample, point, strength, aims)
+            if certificate.meets(tolerance, jumped.sample):
+                solution = certificate.solution(tolerance, jumped.sample)
         return replace(solution, model=jumped.to_levels(solution.model))
 
     def degrees_of_freedom(self, sample: Sample, strength: float, model: Stretch) -> float:
