@@ -25,8 +25,9 @@ from service.settings import Settings
 # How long a worker that was found taken, or lost, is left alone.
 _ASIDE_SECONDS = 0.1
 # A worker that is stuck too fast to exit by itself is restarted after this.
-_STOP_SECONDS = 4
-_RESTART_SECONDS = 3
+_STOP_SECONDS = 3
+# Its nanny waits about four seconds before killing it.
+_RESTART_SECONDS = 6
 
 
 class DaskEngine:
