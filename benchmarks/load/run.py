@@ -47,7 +47,8 @@ def run(folder: Path, seconds: float, seed: int) -> Outcome:
     with Target(folder) as target:
         small, uploads = SmallFits(), Uploads()
         with _one_per_tenant(target) as callers:
-            jobs = LongJobs(callers, folds=max(3, round(seconds / 10)))
+            # Jobs grow with the run, so that a short one still sees some end.
+            jobs = LongJobs(callers, folds=min(max(3, round(seconds)), 200))
             for caller in callers:
                 uploads.step(caller)
         calm = partial(time.sleep, seconds / 15)
