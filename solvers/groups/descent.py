@@ -13,6 +13,7 @@ from solvers.compiled import kernel, subroutine
 from solvers.groups.layout import Groups, Layout
 from solvers.groups.moves import State, add_multiple, dot, leap, sweep
 from solvers.quadratic.acceleration import HISTORY
+from solvers.quadratic.active_set import ActiveSet
 from solvers.quadratic.hessian import Hessian
 from solvers.quadratic.minimiser import Effort, Minimiser
 from solvers.runtime import checkpoint
@@ -27,12 +28,17 @@ class BlockDescent(Minimiser):
     """`groups` are of the flattened coefficients."""
 
     def __init__(self, hessian: Hessian, groups: Groups, l1: float, effort: Effort) -> None:
+        self._hessian = hessian
         self._matrix, self._factored = matrix, factored = hessian.dense()
         diagonal = np.einsum("jn,jn->j", matrix, matrix) if factored else matrix.diagonal()
         self._metric, self._duals = np.maximum(diagonal, 0), np.zeros(len(groups.members))
         self._groups, self._l1, self._effort, self._memory = groups, l1, effort, np.zeros(2)
 
     def minimise(self, anchors: Matrix, gradients: Matrix, lambdas: Vector, slacks: Vector, share: float) -> Matrix:
+        if not lambdas.any() and len(self._matrix) <= _LARGEST_NEWTON:
+            # With no penalty to hold them, these steps would follow a singular Hessian's rounding without end.
+            terms = np.repeat([[0], [0], [-np.inf], [np.inf]], len(self._matrix), axis=1)
+            return ActiveSet(self._hessian, terms, self._effort).minimise(anchors, gradients, lambdas, slacks, share)
         points, response = np.empty((len(lambdas), len(self._matrix))), np.empty(self._matrix.shape[1])
         done = 0
         while done < len(lambdas):

@@ -63,6 +63,11 @@ def test_folds_of_few_rows_do_not_run_away_at_a_vanishing_lambda(seed):
     assert along_path(result, "validation_error").max() < 1e5
 
 
+def test_groups_on_few_rows_do_not_run_away_at_lambda_zero():
+    options = {"lambdas": [0.1, 1e-9, 0], "validation": {"method": "time_series", "folds": 3}}
+    assert along_path(fit(sample(12, 15), penalty="group_lasso", **options), "validation_error").max() < 1e5
+
+
 def test_targets_of_a_test_table_match_by_name():
     data, options = {"records": RECORDS, "targets": ["y", "c"]}, {"penalty": "lasso", "lambda_": 0.1}
     result = solve(data, test={"records": RECORDS, "targets": ["c", "y"]}, **options)
