@@ -102,4 +102,4 @@ def _similarity(options: TaskOptions, count: int) -> Matrix:
         row, column = np.argwhere(lopsided)[0]
         message = f"The similarity must be symmetric, but row {row}, column {column} differs from its mirror image."
         raise ProblemError("tasks.similarity", message)
-    return (matrix + matrix.T) / 2
+    return np.asarray((matrix + matrix.T) / 2)

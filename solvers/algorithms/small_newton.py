@@ -37,7 +37,7 @@ def solve_small(
 ) -> Floats:
     """The points of the first lambdas: as many as converge."""
     free = np.inf if sample.problem.fit_intercept else 0.0
-    terms = np.hstack([[penalty.l1, penalty.l2, penalty.lower, penalty.upper], [[0], [0], [-free], [free]]])
+    terms = np.column_stack([penalty.terms, np.array([0, 0, -free, free])])
     offset = np.zeros(len(sample.rows)) if sample.offset is None else sample.offset
     points = np.empty((len(lambdas), start.size))
     points[0] = start.ravel()

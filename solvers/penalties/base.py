@@ -60,6 +60,10 @@ class ConvexPenalty(Penalty):
         """The features that no lambda holds at zero."""
         return np.zeros(feature_count, bool)
 
+    def lightest_share(self) -> float:
+        """The most lightly penalised feature's factor, beside a typical one's."""
+        return 1.0
+
     def ridge_weights(self, feature_count: int) -> Vector:
         """Each feature's multiple of u² in the penalty."""
         return np.zeros(feature_count)

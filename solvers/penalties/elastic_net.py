@@ -26,6 +26,11 @@ class ElasticNet(ConvexPenalty):
     upper: Vector
     bounded: bool = False
 
+    @property
+    def terms(self) -> Matrix:
+        """As the kernels take them."""
+        return np.array([self.l1, self.l2, self.lower, self.upper])
+
     def on_scale(self, scale: Vector, scaleless: Mask) -> Self:
         if not self.bounded:
             return self
@@ -54,6 +59,10 @@ class ElasticNet(ConvexPenalty):
 
     def unscreened(self, feature_count: int) -> Mask:
         return np.asarray((self.l1 == 0) | (self.lower > 0) | (self.upper < 0))
+
+    def lightest_share(self) -> float:
+        kinks = self.l1[self.l1 > 0]
+        return float(kinks.min() / np.median(kinks)) if len(kinks) and kinks.min() < kinks.max() else 1.0
 
     def ridge_weights(self, feature_count: int) -> Vector:
         return self.l2
@@ -102,7 +111,7 @@ class ElasticNet(ConvexPenalty):
         return self._general_minimiser(hessian, start, effort)
 
     def _general_minimiser(self, hessian: Hessian, start: Matrix, effort: Effort) -> Minimiser:
-        terms = np.concatenate([np.array([self.l1, self.l2, self.lower, self.upper])] * len(start), axis=1)
+        terms = np.concatenate([self.terms] * len(start), axis=1)
         support = np.count_nonzero((start != 0) | (self.l1 == 0))
         if isinstance(hessian, ColumnHessian) and not hessian.worth_factorising(int(support)):
             if not (self.bounded or self.l1.any()):

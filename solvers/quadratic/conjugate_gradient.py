@@ -25,7 +25,8 @@ class ConjugateGradient(IterativeMinimiser):
         scale = self._preconditioner(ridge)
         residual = -gradient - ridge * point - (self._hessian.times(point - anchor) if (point != anchor).any() else 0)
         direction = scale * residual
-        size, gains = float(residual @ direction), []
+        size = float(residual @ direction)
+        gains: list[float] = []
         while len(gains) < self._effort.limit:
             checkpoint()
             product = self._hessian.times(direction) + ridge * direction

@@ -9,7 +9,7 @@ from solvers import blas
 from solvers.arrays import Indices, Matrix, Vector
 from solvers.compiled import subroutine
 
-# Rows of `terms`, as `ElasticNet.minimiser` stacks them.
+# Rows of `terms`, as `ElasticNet` stacks them.
 L1, L2, LOWER, UPPER = range(4)
 
 

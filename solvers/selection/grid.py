@@ -17,10 +17,13 @@ def geometric_grid(sample: Sample, null_lambda: float, curvature: float, length:
     """
     count = sample.design.feature_count
     tall = sample.row_count > count
-    ridge = cast(ConvexPenalty, sample.penalty).ridge_weights(count)
+    penalty = cast(ConvexPenalty, sample.penalty)
+    ridge = penalty.ridge_weights(count)
     shrunk = (ridge > 0) & ~sample.constant
     balances = curvature / 2 * sample.mean_squares[shrunk] / ridge[shrunk]
     top, bottom = null_lambda, null_lambda * (1e-4 if tall else 1e-2)
+    # One nearly free feature lifts the top far above where the others enter.
+    bottom *= min(1.0, 10 * penalty.lightest_share())
     if len(balances) and null_lambda:
         bottom = min(bottom, balances.min() * (1e-3 if tall else 1e-1))
     elif len(balances):

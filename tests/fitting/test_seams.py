@@ -91,3 +91,8 @@ def test_constant_counts_converge(penalty):
     result = fit(data, penalty=penalty, loss="poisson", validation={"folds": 3, "nested": False})
     assert result["diagnostics"]["converged"]
     assert result["intercept"] == pytest.approx(np.log(0.1))
+
+
+def test_one_nearly_free_feature_does_not_keep_the_others_off_the_grid():
+    result = fit(sample(100, 5), penalty="lasso", penalty_factors=[1e-8, 1, 1, 1, 1])
+    assert along_path(result, "nonzero")[[0, -1]].tolist() == [0, 5]
