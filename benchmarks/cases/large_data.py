@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.report import Row, duration, verdict
-from benchmarks.server import ROOT, BenchmarkError, regfit_server
+from benchmarks.server import CALL_TIMEOUT, ROOT, BenchmarkError, regfit_server
 
 FILES, ROWS_PER_FILE, FEATURES = 21, 500_000, 49
 TRUTH = np.where(np.arange(FEATURES) % 5 == 0, 1.0, 0.0)
@@ -39,7 +39,7 @@ def write_files(root: Path, count: int = FILES) -> None:
 
 def read_in_batches(path: Path, rows: int) -> int:
     """A whole file at once is more than a worker has room for."""
-    file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
+    file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
     return sum(batch.num_rows for batch in file.iter_batches(rows, use_threads=False))
 
 
@@ -71,21 +71,26 @@ def peak_bytes() -> int:
 
 def time_with(workers: int, root: Path) -> tuple[float, float, int]:
     """The seconds to fit and to read, at the faster of two batch sizes, and a worker's peak memory in a fit."""
+    from distributed import wait
+
     paths = sorted((root / "table").iterdir())
     with cluster(workers) as client:
         addresses = set(client.nthreads())
 
         def read(rows: int) -> float:
             start = time.perf_counter()
-            client.gather(client.map(read_in_batches, paths, rows=rows, pure=False))
-            return time.perf_counter() - start
+            wait(futures := client.map(read_in_batches, paths, rows=rows, pure=False), CALL_TIMEOUT)
+            seconds = time.perf_counter() - start
+            client.gather(futures)
+            client.run(lambda: pa.default_memory_pool().release_unused())
+            return seconds
 
         with regfit_server(REGFIT_DASK=client.scheduler.address, REGFIT_PARQUET_ROOT=str(root)) as server:
             fit = partial(server.call, "POST", "/v1/fit", orjson.dumps(REQUEST))
             # This warms the workers and the page cache, for both sides.
             result = fit()[1]
             peak = max(client.run(peak_bytes).values())
-            rounds = [(fit()[0], read(2**13), read(2**16)) for _ in range(REPEATS)]
+            rounds = [(fit()[0], read(2**13), read(2**15)) for _ in range(REPEATS)]
         if set(client.nthreads()) != addresses:
             raise BenchmarkError("A worker was restarted.")
     is_right = np.abs(result["coefficients"] - TRUTH).max() < 0.01 and abs(result["held_out"]["error"] - 1) < 0.01

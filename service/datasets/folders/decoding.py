@@ -25,7 +25,7 @@ from solvers.errors import ProblemError
 from solvers.methods.base import LARGEST_SQUARE
 from solvers.streaming.stream import Batch, deviations
 
-_BATCH_CELLS = 1_500_000
+_BATCH_CELLS = 2**20
 _NUMBERS = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32())}
 _STYLE = Style(is_typed=True, field=FIELD)
 

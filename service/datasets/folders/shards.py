@@ -18,7 +18,8 @@ from solvers.runtime import checkpoint, parallel_map
 
 MOST_SHARDS = 512
 _FOOTERS_AT_ONCE = 16
-_BUFFERED_BYTES = 2**26
+# For each column. It serves the pages' headers, as a larger page is read whole.
+_BUFFER_BYTES = 2**16
 # Reading lets go of the interpreter for long stretches, so it always gains from threads.
 on_threads = partial(parallel_map, work=float("inf"))
 
@@ -76,7 +77,7 @@ def deal(pieces: list[Piece], fewest_rows: int, most: int) -> list[Shard]:
 
 def read(root: Root, shard: Shard, columns: list[str], batch_rows: int) -> Iterator[tuple[Place, pa.RecordBatch]]:
     for piece in shard:
-        with open_parquet(root, piece.path, len(columns)) as (file, version):
+        with open_parquet(root, piece.path) as (file, version):
             _check_version(piece, version)
             done = 0
             for batch in file.iter_batches(batch_rows, list(piece.groups), columns, use_threads=False):
@@ -86,12 +87,11 @@ def read(root: Root, shard: Shard, columns: list[str], batch_rows: int) -> Itera
 
 
 @contextmanager
-def open_parquet(root: Root, path: str, column_count: int = 64) -> Iterator[tuple[Any, str]]:
+def open_parquet(root: Root, path: str) -> Iterator[tuple[Any, str]]:
     """Each column is read through a buffer, so a row group need not fit in memory."""
-    buffer_size = min(2**20, _BUFFERED_BYTES // column_count)
     try:
         with root.open(path) as (file, version):
-            yield pyarrow.parquet.ParquetFile(file, buffer_size=buffer_size, pre_buffer=False), version
+            yield pyarrow.parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False), version
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         # Arrow reports damage as an OSError too, but with no error number.
         if isinstance(error, MemoryError) or getattr(error, "errno", None):

@@ -164,7 +164,7 @@ class FolderTable:
 
             return on_threads(counted, items)
 
-        return self._context.monitor.spread(function, shards, here, arrived)
+        return self._context.monitor.spread(partial(_then_release, function), shards, here, arrived)
 
     def _is_text(self, column: Column) -> bool:
         return column.type == "text" or column.name in self._categorical
@@ -187,6 +187,14 @@ class FolderTable:
             columns = {name: _unless_empty(column, kinds[name]) for name, column in table.columns.items()}
             return Table(table.rows, columns), stored
         raise ProblemError(FIELD, "The files have no rows of data.")
+
+
+def _then_release(function: Callable[[Shard], Any], shard: Shard) -> Any:
+    """Arrow's allocator would keep its memory, and Dask pauses a worker that holds too much until it lets go."""
+    try:
+        return function(shard)
+    finally:
+        pa.default_memory_pool().release_unused()
 
 
 def _unless_empty(column: Column, kind: pa.DataType) -> Column:
