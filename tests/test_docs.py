@@ -11,9 +11,10 @@ import subprocess
 import sys
 
 import pytest
+from pyarrow import csv, parquet
 
 from service.schemas.choices import LossName, PenaltyName
-from tests.servers import ROOT, environment
+from tests.servers import ROOT, Server, environment
 
 MANUAL = sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))
 PAGES = {name: (ROOT / name).read_text(encoding="utf-8") for name in ["README.md", "examples/README.md", *MANUAL]}
@@ -46,6 +47,16 @@ def run(command, folder):
     return done.stdout
 
 
+@pytest.fixture(scope="module")
+def manual_server(tmp_path_factory):
+    """Default settings, but for the Parquet folder that docs/large-data.md names."""
+    root = tmp_path_factory.mktemp("parquet")
+    table = csv.read_csv(ROOT / "examples/diabetes.csv").rename_columns({"progression": "price"})
+    parquet.write_to_dataset(table, root / "sales/2024")
+    with Server(tmp_path_factory.mktemp("manual"), parquet_root=root) as running:
+        yield running
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "json")])
 def test_the_requests_converge(client, page):
     for request in blocks(page, "json"):
@@ -57,13 +68,14 @@ def test_the_requests_converge(client, page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_succeed(server, page, tmp_path):
+def test_the_commands_succeed(manual_server, page, tmp_path):
+    url = manual_server.url
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     last_id = "ID"
     for program, *words in commands(page):
-        arguments = [re.sub(r"\bID\b", last_id, DEFAULT_ADDRESS.sub(server.url, word)) for word in words]
+        arguments = [re.sub(r"\bID\b", last_id, DEFAULT_ADDRESS.sub(url, word)) for word in words]
         addresses = [word for word in arguments if "://" in word or "/v1/" in word]
-        assert all(address.startswith(f"{server.url}/") for address in addresses), "Use 127.0.0.1:8000."
+        assert all(address.startswith(f"{url}/") for address in addresses), "Use 127.0.0.1:8000."
         if program == "regfit":
             run([sys.executable, "-m", "service", *arguments], tmp_path)
             continue
