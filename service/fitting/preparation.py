@@ -68,7 +68,7 @@ class Preparation:
     def check_options(self) -> None:
         spec, method = self.spec, self.method
         refuse_foreign_options(spec, method)
-        unread = [name for name in FAMILY_OPTIONS if vars(spec).get(name) and name not in self.family_options]
+        unread = [name for name in FAMILY_OPTIONS if getattr(spec, name) and name not in self.family_options]
         refuse(spec, unread, "it does not go with this kind of fit")
         if spec.relax and not method.relaxes:
             refuse(spec, ["relax"], f"it is for {', '.join(row.name for row in METHODS.values() if row.relaxes)}")

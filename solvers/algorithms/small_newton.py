@@ -9,12 +9,12 @@ import numpy as np
 from solvers import blas
 from solvers.arrays import Floats, Matrix, Vector
 from solvers.compiled import kernel, subroutine
+from solvers.losses.row_slopes import CLIPPED, LOGISTIC, SOFTMAX, slope_form, to_slopes
 from solvers.penalties.elastic_net import ElasticNet
 from solvers.quadratic.active_set import JITTER, minimise_batch
 from solvers.quadratic.free_set import L1, L2, LOWER, UPPER
 from solvers.quadratic.minimiser import Effort
 from solvers.sample import Sample
-from solvers.training.slopes import CLIPPED, LOGISTIC, SOFTMAX, slope_form, to_slopes
 
 _MOST_PASSES = 40
 

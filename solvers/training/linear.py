@@ -4,6 +4,7 @@ import numpy as np
 
 from solvers.arrays import FrozenMatrix, Indices, Matrix, SmallIndices, Vector, blocks
 from solvers.caching import cached_property
+from solvers.losses.row_slopes import slope_form
 from solvers.penalties.elastic_net import ElasticNet
 from solvers.penalties.tikhonov import Tikhonov
 from solvers.runtime import checkpoint
@@ -13,7 +14,6 @@ from solvers.training.penalties import prox, tikhonov_curvature, tikhonov_gradie
 from solvers.training.record import Trained
 from solvers.training.row_steps import ADAM_STEP, DECAY_STEP, NO_STEP, PROXIMAL_STEP, by_row, step_through
 from solvers.training.settings import Settings
-from solvers.training.slopes import slope_form
 from solvers.training.steps import DECAY, GRADIENT, KINK, LOWER, POINT, SQUARE, STATE_ROWS, UPPER, adam_step
 
 _MULTIPLICATIONS_PER_CHECKPOINT = 2**24

@@ -12,7 +12,7 @@ from solvers.compiled import in_place_kernel
 from solvers.design.base import Design
 from solvers.design.dense import DenseDesign
 from solvers.design.sparse import SparseDesign
-from solvers.training.slopes import to_slopes
+from solvers.losses.row_slopes import to_slopes
 from solvers.training.steps import GRADIENT, POINT, adam_step, plain_step
 
 # What follows the gradient of each batch.

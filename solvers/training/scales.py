@@ -5,9 +5,9 @@ import numpy as np
 from solvers.arrays import Vector
 from solvers.caching import cached_property
 from solvers.losses.bounded_slope import BoundedSlope
+from solvers.losses.row_slopes import EXPONENTIAL, LOGISTIC, slope_form
 from solvers.runtime import checkpoint
 from solvers.sample import Sample
-from solvers.training.slopes import EXPONENTIAL, LOGISTIC, slope_form
 
 _PROBED_CELLS, _FEWEST_PROBED_ROWS = 2**18, 1000
 _POWER_STEPS = 20

@@ -5,13 +5,13 @@ from pkgutil import resolve_name
 import numpy as np
 import pytest
 
+from solvers.losses.row_slopes import slope_form, to_slopes
 from solvers.methods.losses import LOSSES
 from solvers.methods.training import TRAINED_LOSSES
 from solvers.penalties.elastic_net import elastic_net
 from solvers.penalties.tikhonov import Tikhonov
 from solvers.training import steps
 from solvers.training.penalties import tikhonov_curvature, tikhonov_gradient
-from solvers.training.slopes import slope_form, to_slopes
 
 
 @pytest.mark.parametrize("name", TRAINED_LOSSES)
