@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -36,6 +37,8 @@ def spawn(tmp_path):
 
         def start(*arguments, **options):
             command = [sys.executable, "-m", "service", *map(str, arguments)]
+            # A shell starts background commands, as these tests may be, with Ctrl-C ignored. A terminal does not.
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
             process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, env=variables, **options))
             stack.callback(process.kill)
             return process
