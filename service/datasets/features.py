@@ -19,6 +19,7 @@ from service.datasets.values import Rows, levels_of, numbers_of
 from service.schemas.datasets import DecimalMark
 from service.work.context import Context
 from solvers.errors import Notice, ProblemError
+from solvers.runtime import parallel_map
 
 _UNSEEN = -1
 # Below this width, or above this share of non-zeros, dense algebra is faster.
@@ -148,8 +149,11 @@ def _dense(placed: list[tuple[int, Feature]], rows: int, width: int) -> NDArray[
         # Columns become rows a block at a time, which stays in the cache.
         step = max(_FEWEST_BLOCK_ROWS, _CELLS_IN_CACHE // len(numbers))
         columns = slice(None) if len(numbers) == width else np.array(list(numbers))
-        for top in range(0, rows, step):
+
+        def fill(top: int) -> None:
             x[top : top + step, columns] = np.array([values[top : top + step] for values in numbers.values()]).T
+
+        parallel_map(fill, range(0, rows, step), x.size)
     for start, feature in placed:
         if feature.encoding.levels is not None:
             kept = np.flatnonzero(feature.values >= feature.encoding.drops_first)

@@ -72,8 +72,8 @@ def _describe_target(arrays: Arrays) -> list[ColumnDescription]:
 def _describe(column: Column) -> ColumnDescription:
     description = ColumnDescription(name=column.name, type=column.type, missing=column.missing)
     if column.numbers is not None and column.type == "number" and not column.fault:
-        description.minimum = float(np.fmin.reduce(column.numbers))
-        description.maximum = float(np.fmax.reduce(column.numbers))
+        present = column.numbers[~np.isnan(column.numbers)] if column.missing else column.numbers
+        description.minimum, description.maximum = float(present.min()), float(present.max())
     elif column.levels is not None and column.type in ("text", "mixed"):
         description.level_count = len(column.levels)
         description.levels = [level[:_MAX_LEVEL_LENGTH] for level in column.levels[:MAX_DESCRIBED_LEVELS]]

@@ -7,6 +7,8 @@ from solvers.losses.base import Curvature, Likelihood, exponent_limit, negative_
 
 
 class Poisson(Likelihood):
+    # One row with an extreme feature can change its curvature many times over between lambdas.
+    curvature_jumps = True
     unbounded_message = (
         "The unpenalised features separate some zero counts from the rest, so the best coefficients are infinite. "
         "Use a penalty such as `ridge`."

@@ -96,3 +96,17 @@ def test_constant_counts_converge(penalty):
 def test_one_nearly_free_feature_does_not_keep_the_others_off_the_grid():
     result = fit(sample(100, 5), penalty="lasso", penalty_factors=[1e-8, 1, 1, 1, 1])
     assert along_path(result, "nonzero")[[0, -1]].tolist() == [0, 5]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_poisson_path_is_solved_despite_extreme_rows(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(1.5, (2000, 40))
+    signal = x[:, :8] / x[:, :8].std(axis=0) @ rng.normal(size=8)
+    data = {"x": x, "y": rng.poisson(np.exp(np.clip(signal / signal.std(), -4, 4)))}
+    path = solve(data, loss="poisson", penalty="lasso", return_path=True, solver={})["path"]
+    for entry in path[3::8]:
+        eta = entry["intercept"] + x[:, entry["indices"]] @ entry["values"]
+        penalty = entry["lambda"] * np.abs(entry["values"]) @ x.std(axis=0)[entry["indices"]]
+        best = solve(data, loss="poisson", penalty="lasso", lambda_=entry["lambda"])["diagnostics"]["objective"]
+        assert np.mean(np.exp(eta) - data["y"] * eta) + penalty == pytest.approx(best, rel=1e-6)
