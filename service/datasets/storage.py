@@ -3,7 +3,8 @@
 import mmap
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,19 @@ def save_dataset(dataset: Arrays | Table, folder: Path) -> None:
 
 
 def open_dataset(dataset_id: str, field: str, context: Context) -> Arrays | Table:
+    with _manifest(dataset_id, field, context) as (manifest, folder):
+        return _open_table(manifest, folder) if manifest["kind"] == "table" else _open_arrays(manifest, folder)
+
+
+def holds_tasks(dataset_id: str, field: str, context: Context) -> bool:
+    """Stored arrays can be of several tasks, with nothing in the request to say so."""
+    with _manifest(dataset_id, field, context) as (manifest, _):
+        return not {"y_matrix", "tasks"}.isdisjoint(manifest.get("parts", ()))
+
+
+@contextmanager
+def _manifest(dataset_id: str, field: str, context: Context) -> Iterator[tuple[dict[str, Any], Path]]:
+    """With its folder, which may be deleted at any moment."""
     not_found = ProblemError(field, "There is no dataset with this id.", "dataset_not_found")
     if context.datasets is None or not _DATASET_ID.fullmatch(dataset_id):
         raise not_found
@@ -44,7 +58,7 @@ def open_dataset(dataset_id: str, field: str, context: Context) -> Arrays | Tabl
         manifest = orjson.loads((folder / _MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
             raise ProblemError(field, "A later release of regfit stored this dataset. Upgrade, or upload it again.")
-        return _open_table(manifest, folder) if manifest["kind"] == "table" else _open_arrays(manifest, folder)
+        yield manifest, folder
     except (FileNotFoundError, NotADirectoryError):
         raise not_found from None
 

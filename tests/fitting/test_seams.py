@@ -1,9 +1,14 @@
 """Where features meet."""
 
 import numpy as np
+import orjson
 import pytest
 from numpy.testing import assert_allclose
 
+from service.datasets.ingest import ingest
+from service.schemas.datasets import UploadOptions
+from service.work.context import Context
+from service.work.fit import run
 from tests.fitting.calls import along_path, fit, model_of, refusal, solve, take_rows
 from tests.fitting.samples import groups, sample
 
@@ -110,3 +115,14 @@ def test_a_poisson_path_is_solved_despite_extreme_rows(seed):
         penalty = entry["lambda"] * np.abs(entry["values"]) @ x.std(axis=0)[entry["indices"]]
         best = solve(data, loss="poisson", penalty="lasso", lambda_=entry["lambda"])["diagnostics"]["objective"]
         assert np.mean(np.exp(eta) - data["y"] * eta) + penalty == pytest.approx(best, rel=1e-6)
+
+
+def test_a_stored_matrix_of_targets_is_fitted_like_an_inline_one(tmp_path):
+    targets, context = np.column_stack([DATA["y"], DATA["x"][:, 0]]), Context(datasets=tmp_path)
+    np.savez(tmp_path / "upload.npz", x=DATA["x"], y=targets)
+    (tmp_path / "stored").mkdir()
+    ingest(tmp_path / "upload.npz", UploadOptions(), tmp_path / "stored", context)
+    request = {"data": {"dataset_id": "stored"}, "penalty": "lasso", "lambda": 0.1}
+    stored = orjson.loads(run(orjson.dumps(request), context))
+    inline = fit({"x": DATA["x"], "y_matrix": targets}, penalty="lasso", lambda_=0.1)
+    assert_allclose(stored["coefficient_matrix"], inline["coefficient_matrix"])
