@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.algorithms.base import Algorithm
+from solvers.algorithms.points import narrow, point_of, stretch_of
 from solvers.algorithms.restricted import PATH_PRECISION, restrict
 from solvers.algorithms.working_set import WorkingSet
 from solvers.arrays import Vector
@@ -57,9 +58,8 @@ class Relaxed(Algorithm):
         restricted = restrict(
             sample, features, no_penalty(len(features), *sample.penalty.bounds(features)), effort, True
         )
-        u, intercepts = sample.standardised(model)
-        points = restricted.solve(np.zeros(1), np.hstack([u[0][:, features], intercepts.T]), PATH_PRECISION)
-        return sample.to_stretch(features, points[..., :-1], points[..., -1])
+        points = restricted.solve(np.zeros(1), narrow(point_of(sample, model), features), PATH_PRECISION)
+        return stretch_of(sample, features, points)
 
 
 def _pinned(sample: Sample, model: Stretch) -> ElasticNet:
